@@ -1,0 +1,65 @@
+"""Monte Carlo for learners that retrain on data contaminated by their own earlier models.
+
+Names load on first use, so that importing the package (and ``--help``) does not import JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import exact, weightings
+    from .engine.sweep import sweep, trajectories
+    from .mean.process import MeanEstimation
+    from .pac.process import RecursiveLearning
+    from .parts import Part
+    from .plotting import plot
+    from .process import Guide, Metric, Process, Shortcut
+    from .random.rng import Rng
+    from .tile import Tile
+    from .walk.process import RandomWalk
+
+_HOMES = {
+    "sweep": "engine.sweep",
+    "trajectories": "engine.sweep",
+    "plot": "plotting",
+    "MeanEstimation": "mean.process",
+    "RandomWalk": "walk.process",
+    "RecursiveLearning": "pac.process",
+    "Guide": "process",
+    "Metric": "process",
+    "Process": "process",
+    "Shortcut": "process",
+    "Part": "parts",
+    "Rng": "random.rng",
+    "Tile": "tile",
+}
+
+__all__ = [
+    "Guide",
+    "MeanEstimation",
+    "Metric",
+    "Part",
+    "Process",
+    "RandomWalk",
+    "RecursiveLearning",
+    "Rng",
+    "Shortcut",
+    "Tile",
+    "exact",
+    "plot",
+    "sweep",
+    "trajectories",
+    "weightings",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'jaxcollapse' has no attribute {name!r}")
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return import_module(f".{name}", __name__)
+
+
+def __dir__() -> list[str]:
+    return __all__

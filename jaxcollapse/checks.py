@@ -1,0 +1,52 @@
+"""Checks of users' input. Each message starts with the argument's name and shows the value."""
+
+import math
+import reprlib
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def show(value: Any) -> str:
+    """A value as an error message quotes it: short, and without NumPy's type names."""
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 60
+    return shortener.repr(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite number in ``[low, high]``."""
+    if not is_number(value):
+        raise TypeError(f"{name} must be a number, got {show(value)}.")
+    if not (low <= value <= high and math.isfinite(value)):
+        limits = f"between {low:g} and {high:g}" if high < math.inf else f"at least {low:g}"
+        limits = limits if low > -math.inf else "finite"
+        raise ValueError(f"{name} must be {limits}, got {show(value)}.")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    try:
+        return number(name, value, 0, 1)
+    except ValueError as error:
+        raise ValueError(f"{error} It is a fraction: write 0.3 for 30%.") from None
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    """A whole number in ``[low, high]``; ``1e5`` counts as one."""
+    if not is_number(value) or not (isinstance(value, Integral) or float(value).is_integer()):
+        kind = ValueError if is_number(value) else TypeError
+        raise kind(f"{name} must be a whole number, got {show(value)}.")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be between {low:,} and {high:,}, got {int(value):,}.")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}; got {show(value)}.")
+    return value

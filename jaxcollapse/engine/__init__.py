@@ -1,0 +1,1 @@
+"""Runs any process over cells, seeds and rounds. It knows no experiment."""

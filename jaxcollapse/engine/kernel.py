@@ -1,0 +1,151 @@
+"""The one compiled program: advance tiles through some rounds, and report at each stop."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..fusion import when
+from ..random.streams import Streams
+from ..tile import Tile
+from .moments import summarise
+from .probe import Probe
+from .structure import join
+
+COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Each core has its own tile, so threads inside an operation only get in the way.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+_REPORT_VALUES = 2**18
+_MAX_SLOTS = 1024
+
+
+class Piece(NamedTuple):
+    """The work of one call, packed into a single array to keep calls cheap.
+
+    ``runs`` seeds from ``first_seed`` on go through the kernel a tile at a time. Each starts if
+    ``after`` is negative, and else goes on from the carry, which holds one tile after that round.
+    """
+
+    key: int
+    first_seed: int
+    runs: int
+    after: int
+    stops: np.ndarray
+
+    def pack(self, slots: int) -> np.ndarray:
+        packed = np.zeros(7 + slots, np.uint32)
+        halves = (*divmod(self.key, 2**32)[::-1], *divmod(self.first_seed, 2**32)[::-1])
+        packed[:7] = *halves, self.runs, self.after % 2**32, len(self.stops)
+        packed[7 : 7 + len(self.stops)] = self.stops
+        return packed
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Everything that is compiled in. Equal kernels are compiled once for each device."""
+
+    structure: Hashable
+    fingerprint: bytes
+    cells: int
+    seeds: int
+    reduce: bool
+    probe: Probe = field(compare=False)
+
+    @property
+    def slots(self) -> int:
+        """How many reports, over tiles and stops, one call can return."""
+        columns = sum(math.prod(metric.shape) for metric in self.probe.metrics.values())
+        values = self.cells * columns * (5 if self.reduce else self.seeds)
+        return max(1, min(_MAX_SLOTS, _REPORT_VALUES // values))
+
+    def tile(self, floats: Array, arrays: list[Array], streams: Streams) -> tuple[Tile, Any]:
+        """The tile for some cells and seeds, and its shortcut."""
+
+        def cell(index: Array) -> Any:
+            return join(self.structure, floats[:, index], arrays)[0]
+
+        process, shortcut = join(self.structure, floats, arrays)
+        return Tile(process, streams, self.cells, cell, self.probe.outline), shortcut
+
+    def run(self, floats: Array, arrays: list[Array], piece: Array, carry: Any) -> tuple[Any, Any]:
+        """The last tile's carry, and for each metric the reports by tile, then by stop."""
+        runs, after, count = piece[4:7].astype(np.int32)
+        stops = piece[7:].astype(np.int32)
+
+        def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
+            carry, reports = loop
+            tile, shortcut = self.tile(floats, arrays, self._streams(piece, i))
+            carry = when(after < 0, lambda _: shortcut.start(tile), carry)
+
+            def one_stop(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+                t, carry, reports = loop
+                carry = shortcut.advance(carry, t, stops[j], tile)
+                report = self._report(tile, shortcut, carry, stops[j], runs - i * self.seeds)
+                reports = jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
+                return stops[j], carry, reports
+
+            t = jnp.maximum(after, tile.process.first_round)
+            return lax.fori_loop(0, count, one_stop, (t, carry, reports))[1:]
+
+        last = 5 if self.reduce else self.seeds
+        reports = {
+            name: jnp.zeros((self.slots, self.cells, *metric.shape, last), float)
+            for name, metric in self.probe.metrics.items()
+        }
+        return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carry, reports))
+
+    def empty_carry(self, floats: Any, arrays: list[Any]) -> Any:
+        """The shapes and types of the carry."""
+
+        def start(floats: Array, arrays: list[Array]) -> Any:
+            streams = self._streams(jnp.zeros(4, np.uint32), jnp.int32(0))
+            tile, shortcut = self.tile(floats, arrays, streams)
+            return shortcut.start(tile)
+
+        return jax.eval_shape(start, floats, arrays)
+
+    def _streams(self, piece: Array, tile: Array) -> Streams:
+        low = piece[2] + jnp.uint32(tile * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
+        return Streams(piece[:2], low, piece[3] + (low < piece[2]))
+
+    def _report(self, tile: Tile, shortcut: Any, carry: Any, t: Array, runs: Array) -> Any:
+        def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
+            metrics = process.observe(state, t.astype(float))
+            return {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+        values = tile.map_runs(observe, shortcut.states(carry, t, tile), [])
+        if not self.reduce:
+            return values
+        return {name: summarise(x, jnp.minimum(runs, self.seeds)) for name, x in values.items()}
+
+
+class Compiled(NamedTuple):
+    run: Any
+    carry: Any
+
+
+@lru_cache(maxsize=256)
+def compiled(kernel: Kernel, device: Any, floats: Any, arrays: tuple[Any, ...]) -> Compiled:
+    """Compile for arguments of the given shapes and types."""
+    carry = kernel.empty_carry(floats, list(arrays))
+    piece = jax.ShapeDtypeStruct((7 + kernel.slots,), np.uint32)
+    run = jax.jit(
+        kernel.run,
+        in_shardings=jax.sharding.SingleDeviceSharding(device),
+        donate_argnums=3,
+        keep_unused=True,
+        compiler_options=COMPILER_OPTIONS,
+    )
+    return Compiled(run.lower(floats, list(arrays), piece, carry).compile(), carry)

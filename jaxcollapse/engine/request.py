@@ -1,0 +1,120 @@
+"""The arguments of a sweep other than its fields, checked and in one form."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import checks
+
+MAX_ROUNDS = 10**9
+MAX_SEEDS = 10**13
+MAX_RESULT_BYTES = 4 * 2**30
+DEFAULT_RECORDS = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    rounds: int
+    record: np.ndarray
+    seeds: range
+    key: int
+    dtype: str
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def parse(
+        cls, first_round: int, rounds: Any, record: Any, seeds: Any, key: Any, dtype: Any, device: Any
+    ) -> "Request":
+        first_round = checks.integer("first_round", first_round, 0, 1)
+        rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
+        return cls(
+            rounds,
+            _record(record, first_round, rounds),
+            _seeds(seeds),
+            checks.integer("key", key, -(2**63), 2**64 - 1) % 2**64,
+            checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), ("float32", "float64")),
+            _devices(device),
+        )
+
+    def precision(self) -> Any:
+        """A context for all tracing and running. It is local to the thread."""
+        return jax.enable_x64(self.dtype == "float64")
+
+
+def check_size(size: int, what: str, remedy: str) -> None:
+    if size > MAX_RESULT_BYTES:
+        raise ValueError(
+            f"{what} needs {size / 2**30:,.1f} GiB; the limit is {MAX_RESULT_BYTES / 2**30:g} GiB. "
+            f"{remedy}"
+        )
+
+
+BYTES_PER_ESTIMATE = 128
+"""An estimate with its error, interval and exact value, and the temporaries that make them."""
+
+
+def _record(record: Any, first: int, last: int) -> np.ndarray:
+    if record is None:
+        return _log_spaced(first, last)
+    if isinstance(record, str):
+        if record != "all":
+            raise ValueError(f'record must be "all" or a list of rounds, got {record!r}.')
+        record = range(first, last + 1)
+    record = record if np.iterable(record) else [record]
+    record = record if hasattr(record, "__len__") else list(record)
+    if not len(record):
+        raise ValueError("record is empty. Give at least one round, or leave it out.")
+    check_size(
+        len(record) * BYTES_PER_ESTIMATE,
+        f"record with {len(record):,} rounds",
+        "Record fewer: the default is about 50 log-spaced ones.",
+    )
+    if isinstance(record, range):
+        ends, rounds = [record[0], record[-1]], np.arange(record.start, record.stop, record.step)
+    else:
+        ends = rounds = record.tolist() if hasattr(record, "tolist") else list(record)
+    for round in ends:
+        checks.integer("record", round, first, last)
+    return np.unique(np.asarray(rounds, np.int64))
+
+
+def _log_spaced(first: int, last: int) -> np.ndarray:
+    """About 50 rounds, with each power of ten, so that ``sel(t=100)`` works."""
+    if last <= DEFAULT_RECORDS:
+        return np.arange(first, last + 1)
+    per_decade = math.ceil(DEFAULT_RECORDS / math.log10(last))
+    rounds = np.rint(10 ** np.arange(0, math.log10(last), 1 / per_decade)).astype(np.int64)
+    return np.unique([first, *rounds, last])
+
+
+def _seeds(seeds: Any) -> range:
+    if not isinstance(seeds, range):
+        if np.iterable(seeds) and not isinstance(seeds, str):
+            raise TypeError(f"seeds must be a count or a range, got {checks.show(seeds)}.")
+        return range(checks.integer("seeds", seeds, 1, MAX_SEEDS))
+    if seeds.step != 1 or not 0 <= seeds.start < seeds.stop <= 2**64:
+        raise ValueError(
+            f"seeds must be a non-empty range of consecutive integers from 0 to 2^64, got {seeds}."
+        )
+    checks.integer("seeds", seeds.stop - seeds.start, 1, MAX_SEEDS)
+    return seeds
+
+
+def _devices(device: Any) -> tuple[Any, ...]:
+    """A platform's name, a JAX device or a list of them; by default the best platform's."""
+    if device is None or isinstance(device, str):
+        try:
+            return tuple(jax.local_devices(backend=device))
+        except RuntimeError:
+            raise ValueError(
+                f"device {device!r} is not available. This machine has {jax.default_backend()}."
+            ) from None
+    devices = tuple(device) if isinstance(device, list | tuple) else (device,)
+    if not devices or not all(isinstance(d, jax.Device) for d in devices):
+        raise TypeError(
+            f'device must be "cpu", "gpu", "tpu" or JAX devices, got {checks.show(device)}.'
+        )
+    return devices

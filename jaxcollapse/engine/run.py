@@ -1,0 +1,92 @@
+"""Running a plan to moments, or to one value per seed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .moments import Moments, from_summaries
+from .plan import Plan
+from .progress import progress_bar
+from .workers import Reports, Task, Workers
+
+
+class Suspect(NamedTuple):
+    """Where a metric was first not finite: among ``seeds``, in one cell, at round ``t``."""
+
+    cell: int
+    t: int
+    seeds: range
+
+
+def _results(
+    plan: Plan, digest: Callable[[Task, Reports], Any], title: str, progress: bool | None
+) -> Iterator[tuple[Task, Any]]:
+    tasks = (Task(i, seeds) for seeds in plan.batches() for i in range(len(plan.chunks)))
+    total = len(plan.chunks) * len(plan.request.seeds) * (int(plan.request.record[-1]) + 1)
+    with Workers(plan) as workers, progress_bar(title, lambda: workers.done / total, progress):
+        yield from workers.map(tasks, digest)
+
+
+def _gather(plan: Plan, by_chunk: dict[int, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Arrays over (rounds, a chunk's cells, ...) into arrays over (all cells, rounds, ...).
+
+    Cells can differ in their metrics and those metrics' shapes; what a cell lacks is NaN.
+    """
+    cells = sum(len(chunk.cells) for chunk in plan.chunks)
+    gathered = {}
+    for name in dict.fromkeys(name for c in plan.chunks for name in c.kernel.probe.metrics):
+        pieces = {i: arrays[name] for i, arrays in by_chunk.items() if name in arrays}
+        rounds, _, *rest = np.max([piece.shape for piece in pieces.values()], axis=0)
+        gathered[name] = np.full((cells, rounds, *rest), np.nan)
+        for i, piece in pieces.items():
+            corner = (plan.chunks[i].cells, slice(None), *map(slice, piece.shape[2:]))
+            gathered[name][corner] = piece.swapaxes(0, 1)
+    return gathered
+
+
+def moments(
+    plan: Plan, title: str, progress: bool | None
+) -> tuple[dict[str, Moments], dict[str, Suspect]]:
+    """Each metric's moments over (cells, rounds, ...), and where to look for non-finite runs."""
+
+    def digest(task: Task, reports: Reports) -> dict[str, Moments]:
+        width = plan.chunks[task.chunk].kernel.seeds
+        runs = np.minimum(width, np.arange(len(task.seeds), 0, -width))
+        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+
+    totals: dict[int, dict[str, Moments]] = {i: {} for i in range(len(plan.chunks))}
+    suspects: dict[str, Suspect] = {}
+    for task, batch in _results(plan, digest, title, progress):
+        total = totals[task.chunk]
+        for name, part in batch.items():
+            total[name] = total[name].merge(part) if name in total else part
+            if name not in suspects and not np.isfinite(part.mean).all():
+                stop, cell, *_ = np.argwhere(~np.isfinite(part.mean))[0]
+                t = int(plan.request.record[stop])
+                suspects[name] = Suspect(plan.chunks[task.chunk].cells[cell], t, task.seeds)
+
+    mean, squares, peak = (
+        _gather(plan, {i: {k: m[column] for k, m in total.items()} for i, total in totals.items()})
+        for column in (1, 2, 3)
+    )
+    runs = len(plan.request.seeds)
+    return {k: Moments(runs, mean[k], squares[k], peak[k]) for k in mean}, suspects
+
+
+def values(plan: Plan, title: str, progress: bool | None) -> dict[str, np.ndarray]:
+    """Each metric over (cells, rounds, ..., seeds)."""
+
+    def digest(task: Task, reports: Reports) -> Reports:
+        return {name: np.concatenate(x, -1)[..., : len(task.seeds)] for name, x in reports.items()}
+
+    parts: dict[int, list[Reports]] = {i: [] for i in range(len(plan.chunks))}
+    for task, batch in _results(plan, digest, title, progress):
+        parts[task.chunk].append(batch)
+    return _gather(
+        plan,
+        {
+            i: {name: np.concatenate([batch[name] for batch in batches], -1) for name in batches[0]}
+            for i, batches in parts.items()
+        },
+    )

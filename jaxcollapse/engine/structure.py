@@ -1,0 +1,70 @@
+"""Splitting parts into what a kernel compiles in and what it takes as arguments."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import checks
+from ..parts import Part
+
+_FLOAT, _ARRAY, _CONSTANT = "float", "array", "constant"
+
+
+class Split(NamedTuple):
+    """Cells with equal ``structure`` share a kernel."""
+
+    structure: Hashable
+    floats: list[float]
+    arrays: list[np.ndarray]
+
+
+def split(parts: Sequence[Part]) -> Split:
+    floats: list[float] = []
+    arrays: list[np.ndarray] = []
+
+    def visit(name: str, value: Any) -> Hashable:
+        if isinstance(value, Part):
+            return type(value), tuple((k, visit(k, v)) for k, v in vars(value).items())
+        if isinstance(value, float):
+            floats.append(value)
+            return _FLOAT, None
+        if hasattr(value, "shape") and hasattr(value, "dtype"):
+            arrays.append(np.asarray(value))
+            return _ARRAY, (value.shape, value.dtype.kind)
+        if not isinstance(value, Hashable):
+            raise TypeError(
+                f"{name} must be a number, an array, a part or something hashable, got "
+                f"{checks.show(value)}. Annotate it as np.ndarray, or use a tuple."
+            )
+        return _CONSTANT, (type(value), value)
+
+    return Split(tuple(visit("", part) for part in parts), floats, arrays)
+
+
+def join(structure: Any, floats: Any, arrays: Sequence[Any]) -> list[Any]:
+    """The parts again, holding the given values, which may be traced."""
+    sources: dict[str, Iterator[Any]] = {_FLOAT: iter(floats), _ARRAY: iter(arrays)}
+
+    def visit(kind: Any, contents: Any) -> Any:
+        if kind == _CONSTANT:
+            return contents[1]
+        if kind in sources:
+            return next(sources[kind])
+        part = object.__new__(kind)
+        part.__dict__.update({name: visit(*child) for name, child in contents})
+        return part
+
+    return [visit(*part) for part in structure]
+
+
+def is_builtin(structure: Any) -> bool:
+    """Whether all the code in a structure is this package's, which cannot change between calls."""
+
+    def visit(kind: Any, contents: Any) -> bool:
+        if isinstance(kind, type):
+            ours = kind.__module__.startswith("jaxcollapse.")
+            return ours and all(visit(*child) for _, child in contents)
+        return kind != _CONSTANT or isinstance(contents[1], int | str | None)
+
+    return all(visit(*part) for part in structure)

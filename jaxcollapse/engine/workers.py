@@ -1,0 +1,160 @@
+"""Threads that feed tasks to cores or devices, in pieces short enough to interrupt."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..tile import BLOCK
+from .kernel import Compiled, Kernel, Piece, compiled
+from .plan import Chunk, Plan
+
+_PIECE_SECONDS = 0.1
+_FIRST_PIECE_VALUES = 2**25  # Values updated or drawn in a first piece, before any is timed.
+_GROWTH = 8
+
+Reports = dict[str, np.ndarray]
+"""For each metric, an array over tiles, recorded rounds, cells and what the kernel reports."""
+
+
+class Task(NamedTuple):
+    chunk: int
+    seeds: range
+
+
+@dataclass
+class _Program:
+    """A chunk's kernel and arguments on one device."""
+
+    compiled: Compiled
+    floats: Any
+    arrays: list[Any]
+    allowance: float  # The tile-rounds in a task's first piece.
+
+
+class Workers:
+    """Runs a plan's tasks. ``done`` counts the seed-rounds of all chunks played so far."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.done = 0
+        self._plan = plan
+        self._devices = iter(plan.workers)
+        self._local = threading.local()
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._loading: dict[Any, threading.Lock] = {}
+        self._programs: dict[Any, _Program] = {}
+        self._pool = ThreadPoolExecutor(len(plan.workers), initializer=self._adopt_device)
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(
+        self, tasks: Iterable[Task], digest: Callable[[Task, Reports], Any]
+    ) -> Iterator[tuple[Task, Any]]:
+        """Each task with ``digest`` of its reports, in order, so that results are reproducible."""
+        ahead: deque[tuple[Task, Future]] = deque()
+        for task in tasks:
+            ahead.append((task, self._pool.submit(lambda t: digest(t, self._run(t)), task)))
+            if len(ahead) > 2 * len(self._plan.workers):
+                task, future = ahead.popleft()
+                yield task, future.result()
+        for task, future in ahead:
+            yield task, future.result()
+
+    def _adopt_device(self) -> None:
+        self._local.device = next(self._devices)
+        self._local.kernel = None
+
+    def _load(self, index: int) -> _Program:
+        chunk, device = self._plan.chunks[index], self._local.device
+        with self._loading.setdefault((chunk.kernel, device), threading.Lock()):
+            if (index, device) not in self._programs:
+                floats, *arrays = (_like(x) for x in (chunk.floats, *chunk.arrays))
+                self._programs[index, device] = _Program(
+                    compiled(chunk.kernel, device, floats, tuple(arrays)),
+                    *jax.device_put((chunk.floats, chunk.arrays), device),
+                    allowance=_first_allowance(chunk.kernel),
+                )
+        return self._programs[index, device]
+
+    def _run(self, task: Task) -> Reports:
+        with self._plan.request.precision():
+            program, chunk = self._load(task.chunk), self._plan.chunks[task.chunk]
+            record, kernel = self._plan.request.record, chunk.kernel
+            if self._local.kernel != kernel:
+                self._local.kernel = kernel
+                self._local.carry = jax.tree.map(
+                    lambda x: jax.device_put(np.zeros(x.shape, x.dtype), self._local.device),
+                    program.compiled.carry,
+                )
+            seeds, parts = task.seeds, []
+            while seeds:
+                tiles = int(min(program.allowance // (record[-1] + 1), kernel.slots // len(record)))
+                count = max(tiles, 1) * kernel.seeds
+                parts.append(self._play(program, chunk, seeds[:count]))
+                seeds = seeds[count:]
+            return _concatenate(parts, axis=0)
+
+    def _play(self, program: _Program, chunk: Chunk, seeds: range) -> Reports:
+        """Take several tiles to the last round in one piece, or one tile in as many as it needs."""
+        kernel, record = chunk.kernel, self._plan.request.record
+        tiles = -(-len(seeds) // kernel.seeds)
+        t, allowance, parts = -1, program.allowance, []
+        while len(record):
+            if self._stopped.is_set():
+                raise CancelledError
+            end = t + max(1, int(allowance)) if tiles == 1 else record[-1]
+            if end < record[-1] and allowance >= 2 * BLOCK:
+                end -= end % BLOCK  # Splitting a block would change its rounding.
+            count = min(kernel.slots, int(np.searchsorted(record, end, "right")))
+            stops = record[:count] if count else np.array([max(end, 1)])
+
+            started = time.perf_counter()
+            piece = Piece(self._plan.request.key, seeds.start, len(seeds), t, stops)
+            self._local.carry, reports = program.compiled.run(
+                program.floats, program.arrays, piece.pack(kernel.slots), self._local.carry
+            )
+            reports = {name: np.asarray(values) for name, values in reports.items()}
+            rounds = int(stops[-1]) - t
+            speed = tiles * rounds / (time.perf_counter() - started)
+            if tiles * rounds > allowance / 4 or tiles * rounds > speed * _PIECE_SECONDS:
+                allowance = min(_GROWTH * max(allowance, 1), speed * _PIECE_SECONDS)
+            if t < 0:  # Later rounds can be far cheaper, and must not set the pace of a new tile.
+                program.allowance = allowance
+
+            if count:
+                parts.append({k: _by_tile(v, tiles, count, chunk) for k, v in reports.items()})
+            t, record = t + rounds, record[count:]
+            with self._lock:
+                self.done += len(seeds) * rounds
+        return _concatenate(parts, axis=1)
+
+
+def _like(array: np.ndarray) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)
+
+
+def _first_allowance(kernel: Kernel) -> float:
+    outline = kernel.probe.outline
+    values = kernel.cells * sum(x.size for x in jax.tree.leaves(outline.state))
+    return _FIRST_PIECE_VALUES / (kernel.seeds * (values + 16 * outline.words_per_round + 1))
+
+
+def _by_tile(reports: np.ndarray, tiles: int, stops: int, chunk: Chunk) -> np.ndarray:
+    used = reports[: tiles * stops, : len(chunk.cells)]
+    return used.reshape(tiles, stops, *used.shape[1:]).copy()
+
+
+def _concatenate(parts: list[Reports], axis: int) -> Reports:
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}

@@ -1,0 +1,67 @@
+"""Work on only those seeds of a tile that need it, packed densely."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .tile import Tile
+
+Lanes = TypeVar("Lanes")
+
+
+def serve(
+    pending: Callable[[Lanes], Array],
+    work: Callable[[Lanes, Tile], Lanes],
+    lanes: Lanes,
+    tile: Tile,
+    share: int,
+) -> Lanes:
+    """Apply ``work`` to pending seeds, ``1 / share`` of the tile at a time, until none is left.
+
+    ``lanes`` is a pytree with seeds on the last axis. Spare places in a batch hold copies of a
+    pending seed. A seed that finishes before its batch does keeps receiving ``work``, which must
+    then leave its run as it is, or carry it further.
+    """
+    width = min(tile.seeds, max(16, tile.seeds // share))
+
+    def serve_batch(loop: tuple[Lanes, Array]) -> tuple[Lanes, Array]:
+        lanes, waiting = loop
+        places, count = _first_true(waiting, width)
+        part = tile.select(places)
+        # While other seeds wait, stragglers give way and rejoin a later batch.
+        stragglers = jnp.where(count > width, width // 4, 0)
+        batch = lax.while_loop(
+            lambda batch: pending(batch).sum() > stragglers,
+            lambda batch: work(batch, part),
+            jax.tree.map(lambda x: x.at[..., places].get(mode="promise_in_bounds"), lanes),
+        )
+        return jax.tree.map(
+            lambda x, new: x.at[..., places].set(new, mode="promise_in_bounds"),
+            (lanes, waiting),
+            (batch, pending(batch)),
+        )
+
+    return lax.while_loop(lambda loop: loop[1].any(), serve_batch, (lanes, pending(lanes)))[0]
+
+
+def _first_true(mask: Array, width: int) -> tuple[Array, Array]:
+    """The first ``width`` true positions, with the last repeated if short, and how many there are.
+
+    This counts 32 positions a word; ``jnp.nonzero`` would scatter every one.
+    """
+    bits = mask.reshape(32, -1).astype(np.uint32) << jnp.arange(32, dtype=np.uint32)[:, None]
+    words = bits.sum(0, dtype=np.uint32)
+    counts = lax.population_count(words).astype(np.int32)
+    ends = jnp.cumsum(counts, dtype=np.int32)
+    rank = jnp.minimum(jnp.arange(width, dtype=np.int32), ends[-1] - 1)
+    column = jnp.searchsorted(ends, rank, side="right", method="scan_unrolled")
+    rank, word = rank - (ends - counts)[column], words[column]
+    row = jnp.zeros_like(word)
+    for half in (16, 8, 4, 2, 1):
+        below = lax.population_count(word & ((np.uint32(1) << (row + half)) - 1))
+        row += jnp.where(below.astype(np.int32) <= rank, np.uint32(half), np.uint32(0))
+    return row.astype(np.int32) * len(words) + column, ends[-1]

@@ -1,0 +1,1 @@
+"""Mean estimation from contaminated data (section 2 of the paper)."""

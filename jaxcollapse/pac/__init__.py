@@ -1,0 +1,1 @@
+"""Recursive PAC learning (section 3 of the paper)."""

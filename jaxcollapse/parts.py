@@ -1,0 +1,151 @@
+"""Immutable bundles of fields: the base of processes and of the things plugged into them."""
+
+import copy
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+
+from . import checks
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+REQUIRED: Any = _Required()
+"""The value of a field that the constructor left for the sweep to set."""
+
+
+def derived(default: Any = None) -> Any:
+    """Declare a field that ``prepare`` fills in on the host, and that users cannot set."""
+    return dataclasses.field(default=default, init=False, repr=False)
+
+
+def converted(default: Any, convert: Callable[[Any], Any]) -> Any:
+    """Declare a field whose values pass through ``convert``: strings to parts, say."""
+    return dataclasses.field(default=default, metadata={"convert": convert})
+
+
+@cache
+def annotation_words(field: dataclasses.Field) -> frozenset[str]:
+    """The type names in a field's annotation, whether that is a string or an object."""
+    return frozenset(re.findall(r"\w+", str(field.type)))
+
+
+def takes_arrays(field: dataclasses.Field) -> bool:
+    return bool(annotation_words(field) & {"Array", "ArrayLike", "NDArray", "ndarray"})
+
+
+def _coerce(field: dataclasses.Field, value: Any) -> Any:
+    """Give a value the type of its annotation, which decides how kernels receive it."""
+    if value is REQUIRED:
+        return value
+    if convert := field.metadata.get("convert"):
+        return convert(value)
+    words = annotation_words(field)
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if takes_arrays(field) and value is not None:
+        array = np.array(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"{field.name} must hold numbers, got {checks.show(value)}.")
+        return array
+    if checks.is_number(value) and "float" in words:
+        return float(value)
+    if checks.is_number(value) and "int" in words:
+        return checks.integer(field.name, value, -(2**63), 2**63)
+    if field.type in (float, "float", int, "int"):
+        hint = " To sweep it, pass the list to jc.sweep." if np.iterable(value) else ""
+        hint = "" if isinstance(value, str) else hint
+        raise TypeError(f"{field.name} must be a number, got {checks.show(value)}.{hint}")
+    return value
+
+
+@dataclass_transform(frozen_default=True)
+class Part:
+    """A frozen dataclass that a sweep can look into. Subclasses need no decorator.
+
+    The annotation of a field decides what changing it costs. A ``float`` differs freely between
+    the cells of a compiled kernel. An array is an argument of the kernel, shared by the cells
+    that run together. Parts nest. Anything else (``int``, ``str``, a function) is compiled in.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+
+    def __init_subclass__(cls) -> None:
+        for name, annotation in inspect.get_annotations(cls).items():
+            if "ClassVar" in str(annotation):
+                continue
+            inherited = name in getattr(cls, "__dataclass_fields__", ())
+            if not inherited and any(hasattr(base, name) for base in cls.__mro__[1:]):
+                raise TypeError(f"{cls.__name__}.{name} is a method's name. Rename the field.")
+            if not hasattr(cls, name):
+                setattr(cls, name, REQUIRED)
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        # Part's own __setattr__ serves instead, which lets a user add @dataclass(frozen=True).
+        del cls.__setattr__, cls.__delattr__
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(
+            f"{type(self).__name__} is immutable. Use .replace({name}=...) for a changed copy, "
+            "and keep what changes between rounds in the state."
+        )
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if field.init:
+                self.__dict__[field.name] = _coerce(field, getattr(self, field.name))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some fields, derived ones included."""
+        changed = copy.copy(self)
+        for name, value in changes.items():
+            field = self.__dataclass_fields__[name]
+            changed.__dict__[name] = _coerce(field, value) if field.init else value
+        return changed
+
+    def check(self) -> None:
+        """Raise ``ValueError`` if a field is unusable. Runs for each cell, before compiling."""
+
+
+def settings(part: Part) -> dict[str, Any]:
+    """The fields that users set, with their values."""
+    return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.init}
+
+
+class Named(Part):
+    """A part that a string such as ``"ema:0.1"`` can stand for: its name, then its first field."""
+
+    name: ClassVar[str] = ""
+
+    def __str__(self) -> str:
+        if "name" not in vars(type(self)):
+            return repr(self)
+        argument = next(iter(settings(self).values()), None)
+        return f"{self.name}:{argument:.12g}" if checks.is_number(argument) else self.name
+
+
+def parse_named(field: str, text: Any, known: Mapping[str, type[Named]]) -> Any:
+    """The part that ``text`` stands for, among the ``known`` names."""
+    if not isinstance(text, str):
+        checks.choice(field, text, known)
+    name, colon, argument = text.partition(":")
+    kind = known[checks.choice(field, name.strip().lower(), known)]
+    first = next(iter(settings(kind()).items()), None)
+    if not colon and (first is None or first[1] is not REQUIRED):
+        return kind()
+    if first is None:
+        raise ValueError(f"{field} {kind.name} takes no argument, got {text!r}. Drop the colon.")
+    try:
+        return kind().replace(**{first[0]: float(argument)})
+    except ValueError:
+        raise ValueError(
+            f"{field} must be written {kind.name}:{first[0].upper()} with a valid number, "
+            f"got {text!r}."
+        ) from None

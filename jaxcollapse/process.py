@@ -1,0 +1,113 @@
+"""The protocol: what a simulated process tells the engine."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from jax import Array
+
+from .parts import Part
+from .random.rng import Rng
+
+if TYPE_CHECKING:
+    from .tile import Tile
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What is known about a metric beforehand, which selects its confidence interval.
+
+    Attributes:
+        label: The axis label in plots.
+        low, high: Limits that every run respects. With both, the metric is *bounded*.
+        heavy: Whether its variance may be infinite, or hidden in runs too rare to sample.
+        tail_index: For a heavy metric, a ``k > 1`` with ``P(X > x) = O(x**-k)``, if one is known.
+        log: Whether plots use a logarithmic axis.
+        dims: Names for the axes of a metric that is an array.
+    """
+
+    label: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    heavy: bool = False
+    tail_index: float = math.nan
+    log: bool = False
+    dims: tuple[str, ...] = ()
+
+
+class Guide(NamedTuple):
+    """A limit or bound from theory that is drawn beside a metric, and is not its exact value."""
+
+    metric: str
+    label: str
+    values: float | np.ndarray
+
+
+class Process(Part):
+    """One run of an experiment, for one seed and one value of each field.
+
+    Subclass it, declare fields as annotated attributes, and write ``start``, ``step`` and
+    ``observe`` in ``jax.numpy``. The state is any pytree of arrays with fixed shapes. ``t`` is a
+    float, so that ``t * t`` cannot overflow; ``rng.round`` is the same round as an integer.
+    The remaining methods are optional, and run on the host with plain floats for fields.
+    """
+
+    first_round: ClassVar[int] = 1
+    """The round that ``start`` plays: 0 or 1."""
+
+    def start(self, rng: Rng) -> Any:
+        """The state after the first round."""
+        raise NotImplementedError(f"{type(self).__name__} must define start(self, rng).")
+
+    def step(self, state: Any, t: Array, rng: Rng) -> Any:
+        """The state after round ``t``, from the state after round ``t - 1``."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(self, state, t, rng).")
+
+    def observe(self, state: Any, t: Array) -> Mapping[str, Array]:
+        """The metrics of the state after round ``t``, the main one first."""
+        raise NotImplementedError(f"{type(self).__name__} must define observe(self, state, t).")
+
+    def describe(self) -> Mapping[str, Metric]:
+        """Metrics that are left out count as regular, or as bounded if they are boolean."""
+        return {}
+
+    def prepare(self, rounds: int) -> Self:
+        """A copy with its derived fields filled in, in float64."""
+        return self
+
+    def exact(self, t: np.ndarray) -> Mapping[str, np.ndarray]:
+        """Expected values of metrics at the rounds ``t``, with NaN where theory gives none."""
+        return {}
+
+    def guides(self, t: np.ndarray) -> Mapping[str, Guide]:
+        """Limits and bounds at the rounds ``t``, by the name they take in the result."""
+        return {}
+
+    def shortcut(self, rounds: int) -> "Shortcut":
+        """How to get through many rounds. The default plays ``step`` in every one."""
+        return Shortcut()
+
+
+class Shortcut(Part):
+    """A way to advance a whole tile of cells and seeds, equal to ``step`` in distribution.
+
+    Its *carry* is any pytree. A run must not depend on where ``advance`` is asked to stop, nor
+    on the other cells and seeds in the tile. ``float`` fields arrive with one entry per cell.
+    """
+
+    tile_shape: ClassVar[tuple[int, int]] = (32, 4096)
+    """The most cells and seeds that are worth running together on one CPU core."""
+
+    def start(self, tile: "Tile") -> Any:
+        """The carry after the first round."""
+        return tile.start()
+
+    def advance(self, carry: Any, t0: Array, t1: Array, tile: "Tile") -> Any:
+        """The carry after round ``t1``, from the carry after round ``t0 <= t1`` (integers)."""
+        return tile.steps(carry, t0, t1)
+
+    def states(self, carry: Any, t: Array, tile: "Tile") -> Any:
+        """What ``observe`` reads after round ``t``, with cells first and seeds last."""
+        return carry.states

@@ -1,0 +1,1 @@
+"""Counter-based random numbers: each is a function of key, seed, round and draw alone."""

@@ -1,0 +1,69 @@
+"""The layout of Philox's counter, and blocks of draws for many seeds at once.
+
+===== ========================================================================
+word  contents
+===== ========================================================================
+0     purpose (2 bits); a group of four rounds, or a shortcut's count (30 bits)
+1, 3  the seed's low and high halves
+2     the draw's site (8 bits); the element within the draw (24 bits)
+===== ========================================================================
+
+The four output words serve four consecutive rounds, so that none is wasted.
+"""
+
+import math
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .philox import Words, philox
+from .transforms import normal_pair
+
+MAX_SITES = 2**8
+MAX_ELEMENTS = 2**24
+
+
+class Purpose(IntEnum):
+    STEP = 0
+    START = 1
+    SHORTCUT = 2
+
+
+class Draw(NamedTuple):
+    """What one call of an ``Rng`` method asks for."""
+
+    kind: Literal["bits", "normal"]
+    shape: tuple[int, ...]
+
+
+class Streams(NamedTuple):
+    """The randomness of a batch of seeds, which lie along the last axis of every result."""
+
+    key: Array
+    seed_low: Array
+    seed_high: Array
+
+    def words(self, count: Any, site: int = 0, purpose: Purpose = Purpose.SHORTCUT) -> Words:
+        """Four uint32 words for each seed and each ``count`` (below 2^30) at one ``site``."""
+        return self._words(count, np.uint32(site * MAX_ELEMENTS), purpose)
+
+    def block(self, draw: Draw, site: int, purpose: Purpose, after: Any, rounds: int) -> Array:
+        """A draw's values in the ``rounds`` that follow round ``after``; both are multiples of 4."""
+        size = math.prod(draw.shape)
+        groups = after // 4 + jnp.arange(rounds // 4)
+        elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
+        words = self._words(groups[:, None, None], elements[:, None], purpose)
+        if draw.kind == "normal":
+            values = normal_pair(jnp.stack(words[::2], 1), jnp.stack(words[1::2], 1), axis=2)
+        else:
+            values = jnp.stack(words, 1)
+        # Without the barrier the draws are fused into their users, and recomputed for each cell.
+        return lax.optimization_barrier(values).reshape(rounds, *draw.shape, len(self.seed_low))
+
+    def _words(self, count: Any, element: Any, purpose: Purpose) -> Words:
+        # Words 0 and 2 are multiplied first: that is done once, if seeds do not vary them.
+        position = jnp.uint32(count) | np.uint32(purpose << 30)
+        return philox((position, self.seed_low, element, self.seed_high), tuple(self.key))

@@ -1,0 +1,146 @@
+"""A batch of cells and seeds inside a kernel, and the plain way to advance it.
+
+Arrays over a tile have cells on their first axis and seeds on their last, where CPUs vectorise.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .fusion import when
+from .random.rng import Rng
+from .random.streams import Draw, Purpose, Streams
+
+BLOCK = 32
+"""Rounds whose random numbers are drawn together. Blocks end on multiples of it."""
+
+_BLOCK_WORDS = 2**12
+_SHORTEST_LEAP = 6  # Fewer rounds are quicker one by one.
+
+
+class Outline(NamedTuple):
+    """What one run of a process draws and keeps."""
+
+    start_draws: tuple[Draw, ...]
+    step_draws: tuple[Draw, ...]
+    state: Any
+
+    @property
+    def words_per_round(self) -> int:
+        return sum(math.prod(draw.shape) for draw in self.step_draws)
+
+    @property
+    def block(self) -> int:
+        """Large draws are made for fewer rounds at a time."""
+        return next((b for b in (BLOCK, 16, 8) if b * self.words_per_round <= _BLOCK_WORDS), 4)
+
+
+class Runs(NamedTuple):
+    """The plain carry: every state, and the draws of the block that is under way."""
+
+    states: Any
+    draws: list[Array]
+
+
+Leap = Callable[[Any, list[Array], Array, Array], Any]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Cells and seeds that advance together.
+
+    Attributes:
+        process: The process, with one entry per cell in each ``float`` field.
+        streams: The seeds' random numbers.
+        cells: The number of cells.
+    """
+
+    process: Any
+    streams: Streams
+    cells: int
+    _cell: Callable[[Array], Any]
+    _outline: Outline
+
+    @property
+    def seeds(self) -> int:
+        return len(self.streams.seed_low)
+
+    def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``function(process, *arguments)`` for each cell, along the first axis."""
+        return jax.vmap(lambda i, *rest: function(self._cell(i), *rest))(
+            jnp.arange(self.cells), *arguments
+        )
+
+    def map_runs(self, function: Callable[..., Any], states: Any, draws: Sequence[Array]) -> Any:
+        """``function(process, state, draws)`` for each run. Cells share the draws."""
+
+        def cell(process: Any, states: Any) -> Any:
+            def run(_: Array, state: Any, draws: Sequence[Array]) -> Any:
+                return function(process, state, draws)
+
+            return jax.vmap(run, -1, -1)(self.streams.seed_low, states, draws)
+
+        return self.map_cells(cell, states)
+
+    def select(self, seeds: Array) -> "Tile":
+        """The tile of the seeds at some positions in this one."""
+        key, low, high = self.streams
+        return replace(self, streams=Streams(key, low[seeds], high[seeds]))
+
+    def start(self) -> Runs:
+        """Play ``start`` in every run."""
+        first = jnp.int32(self.process.first_round)
+        draws = [block[0] for block in self._blocks(Purpose.START, 0, 4)]
+        states = self.map_runs(lambda p, _, d: self._cast(p.start(Rng(first, d))), None, draws)
+        return self.resume(states, first)
+
+    def resume(self, states: Any, t: Array) -> Runs:
+        """The plain carry for states after round ``t``."""
+        return Runs(states, self._blocks(Purpose.STEP, t - t % self._block, self._block))
+
+    def steps(self, runs: Runs, t0: Array, t1: Array, leap: Leap | None = None) -> Runs:
+        """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``.
+
+        ``leap(states, draws, rounds, wanted)`` may replace the steps within one block. It gets the
+        block's round numbers, a mask of those to play, and each of ``step``'s draws for them all.
+        """
+
+        def within_block(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
+            t, (states, draws) = loop
+            after = t - t % self._block
+            end = jnp.minimum(after + self._block, t1)
+            draws = when(t == after, lambda _: self.resume(None, t).draws, draws)
+
+            def one_round(t: Array, states: Any) -> Any:
+                def step(process: Any, state: Any, draws: Sequence[Array]) -> Any:
+                    return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
+
+                return self.map_runs(step, states, [draw[t - after - 1] for draw in draws])
+
+            if leap:
+                rounds = after + 1 + jnp.arange(self._block, dtype=np.int32)
+                wanted = (t < rounds) & (rounds <= end)
+                long = end - t >= min(_SHORTEST_LEAP, self._block)
+                states = when(long, lambda states: leap(states, draws, rounds, wanted), states)
+                t = jnp.where(long, end, t)
+            states = lax.fori_loop(t + 1, end + 1, one_round, states)
+            return end, Runs(states, draws)
+
+        return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
+
+    @property
+    def _block(self) -> int:
+        return self._outline.block
+
+    def _blocks(self, purpose: Purpose, after: Any, rounds: int) -> list[Array]:
+        draws = self._outline.start_draws if purpose == Purpose.START else self._outline.step_draws
+        return [self.streams.block(d, site, purpose, after, rounds) for site, d in enumerate(draws)]
+
+    def _cast(self, state: Any) -> Any:
+        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._outline.state)

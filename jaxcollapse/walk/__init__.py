@@ -1,0 +1,1 @@
+"""The biased random walk behind the stall of repeated ERM (Lemma 2)."""
