@@ -11,7 +11,7 @@ def show(value: Any) -> str:
     """A value as an error message quotes it: short, and without NumPy's type names."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 60
-    return shortener.repr(value.tolist() if hasattr(value, "tolist") else value)
+    return shortener.repr(value.tolist() if type(value).__module__ == "numpy" else value)
 
 
 def is_number(value: Any) -> bool:

@@ -18,22 +18,22 @@ def serve(
     work: Callable[[Lanes, Tile], Lanes],
     lanes: Lanes,
     tile: Tile,
-    share: int,
+    width: int,
 ) -> Lanes:
-    """Apply ``work`` to pending seeds, ``1 / share`` of the tile at a time, until none is left.
+    """Apply ``work`` to pending seeds, ``width`` at a time on a CPU, until none is left.
 
     ``lanes`` is a pytree with seeds on the last axis. Spare places in a batch hold copies of a
     pending seed. A seed that finishes before its batch does keeps receiving ``work``, which must
     then leave its run as it is, or carry it further.
     """
-    width = min(tile.seeds, max(16, tile.seeds // share))
+    width = min(tile.seeds, width * tile.scale)
 
     def serve_batch(loop: tuple[Lanes, Array]) -> tuple[Lanes, Array]:
         lanes, waiting = loop
         places, count = _first_true(waiting, width)
         part = tile.select(places)
         # While other seeds wait, stragglers give way and rejoin a later batch.
-        stragglers = jnp.where(count > width, width // 4, 0)
+        stragglers = jnp.where(count > width, 3 * width // 8, 0)
         batch = lax.while_loop(
             lambda batch: pending(batch).sum() > stragglers,
             lambda batch: work(batch, part),

@@ -24,7 +24,7 @@ class Metric:
         low, high: Limits that every run respects. With both, the metric is *bounded*.
         heavy: Whether its variance may be infinite, or hidden in runs too rare to sample.
         tail_index: For a heavy metric, a ``k > 1`` with ``P(X > x) = O(x**-k)``, if one is known.
-        log: Whether plots use a logarithmic axis.
+        log: Whether plots use a logarithmic axis. By default, if the values span decades.
         dims: Names for the axes of a metric that is an array.
     """
 
@@ -33,7 +33,7 @@ class Metric:
     high: float = math.inf
     heavy: bool = False
     tail_index: float = math.nan
-    log: bool = False
+    log: bool | None = None
     dims: tuple[str, ...] = ()
 
 
@@ -97,8 +97,8 @@ class Shortcut(Part):
     on the other cells and seeds in the tile. ``float`` fields arrive with one entry per cell.
     """
 
-    tile_shape: ClassVar[tuple[int, int]] = (32, 4096)
-    """The most cells and seeds that are worth running together on one CPU core."""
+    tile_shape: ClassVar[tuple[int, int] | None] = None
+    """The most cells and seeds to run together on a CPU core. By default, what fits its cache."""
 
     def start(self, tile: "Tile") -> Any:
         """The carry after the first round."""

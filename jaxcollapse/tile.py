@@ -6,6 +6,7 @@ Arrays over a tile have cells on their first axis and seeds on their last, where
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from jax import Array, lax
 
 from .fusion import when
 from .random.rng import Rng
-from .random.streams import Draw, Purpose, Streams
+from .random.streams import Draw, Streams
 
 BLOCK = 32
 """Rounds whose random numbers are drawn together. Blocks end on multiples of it."""
@@ -59,12 +60,15 @@ class Tile:
         process: The process, with one entry per cell in each ``float`` field.
         streams: The seeds' random numbers.
         cells: The number of cells.
+        scale: How many times more lanes the device needs than a CPU core, to be kept busy.
     """
 
     process: Any
     streams: Streams
     cells: int
-    _cell: Callable[[Array], Any]
+    scale: int
+    _floats: list[Array]
+    _cell: Callable[[list[Array]], Any]
     _outline: Outline
 
     @property
@@ -73,36 +77,33 @@ class Tile:
 
     def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(process, *arguments)`` for each cell, along the first axis."""
-        return jax.vmap(lambda i, *rest: function(self._cell(i), *rest))(
-            jnp.arange(self.cells), *arguments
-        )
+        return jax.vmap(
+            lambda floats, *rest: function(self._cell(floats), *rest), axis_size=self.cells
+        )(self._floats, *arguments)
 
     def map_runs(self, function: Callable[..., Any], states: Any, draws: Sequence[Array]) -> Any:
         """``function(process, state, draws)`` for each run. Cells share the draws."""
 
         def cell(process: Any, states: Any) -> Any:
-            def run(_: Array, state: Any, draws: Sequence[Array]) -> Any:
-                return function(process, state, draws)
-
-            return jax.vmap(run, -1, -1)(self.streams.seed_low, states, draws)
+            return jax.vmap(partial(function, process), -1, -1, axis_size=self.seeds)(states, draws)
 
         return self.map_cells(cell, states)
 
     def select(self, seeds: Array) -> "Tile":
         """The tile of the seeds at some positions in this one."""
-        key, low, high = self.streams
-        return replace(self, streams=Streams(key, low[seeds], high[seeds]))
+        return replace(self, streams=self.streams._replace(seed_low=self.streams.seed_low[seeds]))
 
     def start(self) -> Runs:
         """Play ``start`` in every run."""
         first = jnp.int32(self.process.first_round)
-        draws = [block[0] for block in self._blocks(Purpose.START, 0, 4)]
+        draws = [self.streams.first(d, site) for site, d in enumerate(self._outline.start_draws)]
         states = self.map_runs(lambda p, _, d: self._cast(p.start(Rng(first, d))), None, draws)
         return self.resume(states, first)
 
     def resume(self, states: Any, t: Array) -> Runs:
         """The plain carry for states after round ``t``."""
-        return Runs(states, self._blocks(Purpose.STEP, t - t % self._block, self._block))
+        after, draws = t - t % self._block, enumerate(self._outline.step_draws)
+        return Runs(states, [self.streams.block(d, site, after, self._block) for site, d in draws])
 
     def steps(self, runs: Runs, t0: Array, t1: Array, leap: Leap | None = None) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``.
@@ -137,10 +138,6 @@ class Tile:
     @property
     def _block(self) -> int:
         return self._outline.block
-
-    def _blocks(self, purpose: Purpose, after: Any, rounds: int) -> list[Array]:
-        draws = self._outline.start_draws if purpose == Purpose.START else self._outline.step_draws
-        return [self.streams.block(d, site, purpose, after, rounds) for site, d in enumerate(draws)]
 
     def _cast(self, state: Any) -> Any:
         return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._outline.state)

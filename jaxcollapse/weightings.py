@@ -3,7 +3,7 @@
 A one-step weighting updates ``Y_t = Y_{t-1} + g_t (X_t - Y_{t-1})`` from ``Y_1 = X_1``.
 """
 
-from typing import Any, Self
+from typing import Any
 
 from . import checks
 from .parts import Named, derived, parse_named
@@ -18,8 +18,14 @@ class Harmonic(Named):
     def gain(self, t: Any) -> Any:
         return self.scale / (1 + (t - 1) * self.rate)
 
-    def prepare(self, alpha: float) -> Self:
+    def coefficients(self, alpha: float) -> tuple[float, float]:
+        """``scale`` and ``rate``."""
         raise NotImplementedError
+
+    def prepare(self, alpha: float) -> "Harmonic":
+        """The bare gains, so that all such weightings share one kernel."""
+        scale, rate = self.coefficients(alpha)
+        return Harmonic().replace(scale=scale, rate=rate)
 
 
 class Uniform(Harmonic):
@@ -27,8 +33,8 @@ class Uniform(Harmonic):
 
     name = "uniform"
 
-    def prepare(self, alpha: float) -> Self:
-        return self.replace(scale=1.0, rate=1.0)
+    def coefficients(self, alpha: float) -> tuple[float, float]:
+        return 1.0, 1.0
 
 
 class Anchored(Harmonic):
@@ -39,8 +45,8 @@ class Anchored(Harmonic):
 
     name = "anchored"
 
-    def prepare(self, alpha: float) -> Self:
-        return self.replace(scale=1 - alpha, rate=1 - alpha)
+    def coefficients(self, alpha: float) -> tuple[float, float]:
+        return 1 - alpha, 1 - alpha
 
 
 class Optimal(Harmonic):
@@ -57,9 +63,9 @@ class Optimal(Harmonic):
         if self.assumed_alpha is not None:
             checks.fraction("assumed_alpha", self.assumed_alpha)
 
-    def prepare(self, alpha: float) -> Self:
+    def coefficients(self, alpha: float) -> tuple[float, float]:
         b = 1 - (alpha if self.assumed_alpha is None else self.assumed_alpha)
-        return self.replace(scale=b, rate=b * b)
+        return b, b * b
 
 
 def parse(value: Any) -> Harmonic:

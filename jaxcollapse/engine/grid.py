@@ -14,10 +14,10 @@ from ..process import Process
 
 MAX_CELLS = 1_000_000
 
-RESERVED = frozenset(
-    "process rounds seeds key record epsilon metrics rel_se abs_se out overwrite exact device "
-    "dtype progress t seed".split()
-)
+RESERVED = {
+    *("process", "rounds", "seeds", "key", "record", "epsilon", "metrics", "rel_se", "abs_se"),
+    *("out", "overwrite", "exact", "device", "dtype", "progress", "t", "seed"),
+}
 
 
 class Grid(NamedTuple):
@@ -121,7 +121,7 @@ def _axis(entries: dict[Any, Any]) -> list[Any]:
 def _assign(part: Any, values: Mapping[str, Any], unused: set[str]) -> Any:
     """Set each value on the outermost part that has such a field."""
     own = settings(part)
-    unused -= own.keys()
+    unused.difference_update(own)
     part = part.replace(**{name: values[name] for name in values if name in own})
     if not (inner := {name: values[name] for name in values if name not in own}):
         return part
@@ -141,7 +141,8 @@ def _check(part: Part) -> None:
     for name, value in settings(part).items():
         if value is REQUIRED:
             raise TypeError(
-                f"{name} has no default. Set it in {type(part).__name__}({name}=...) or in the sweep."
+                f"{name} has no default. Set it in {type(part).__name__}({name}=...) "
+                "or in the sweep."
             )
     part.check()
 

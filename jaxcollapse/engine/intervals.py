@@ -33,7 +33,7 @@ def interval(
     reach = np.where(se == 0, unseen * size, reach)
 
     reach = reach + np.where(heavy & ~bounded, _beyond_peak(moments, tail_index, unseen, room), 0)
-    reach = reach if runs > 1 else np.inf
+    reach = np.where(runs > 1, reach, np.inf)
     below, above = np.clip(reach, 0, np.maximum(room, 0))
     return mean - below, mean + above
 

@@ -22,20 +22,22 @@ COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # Each core has its own tile, so threads inside an operation only get in the way.
     "xla_cpu_multi_thread_eigen": False,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Code motion would lift the work out of fusion.when, and adds many tiny kernels to compile.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
     # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
-_REPORT_VALUES = 2**18
+_REPORT_VALUES = 2**16
 _MAX_SLOTS = 1024
 
 
 class Piece(NamedTuple):
     """The work of one call, packed into a single array to keep calls cheap.
 
-    ``runs`` seeds from ``first_seed`` on go through the kernel a tile at a time. Each starts if
-    ``after`` is negative, and else goes on from the carry, which holds one tile after that round.
+    ``runs`` seeds from ``first_seed`` on, which share their high 32 bits, go through the kernel a
+    tile at a time. Each starts if ``after`` is negative, and else goes on from the carry, which
+    holds one tile after that round.
     """
 
     key: int
@@ -60,6 +62,7 @@ class Kernel:
     fingerprint: bytes
     cells: int
     seeds: int
+    scale: int
     reduce: bool
     probe: Probe = field(compare=False)
 
@@ -73,11 +76,14 @@ class Kernel:
     def tile(self, floats: Array, arrays: list[Array], streams: Streams) -> tuple[Tile, Any]:
         """The tile for some cells and seeds, and its shortcut."""
 
-        def cell(index: Array) -> Any:
-            return join(self.structure, floats[:, index], arrays)[0]
+        def cell(floats: list[Array]) -> Any:
+            return join(self.structure, floats, arrays)[0]
 
-        process, shortcut = join(self.structure, floats, arrays)
-        return Tile(process, streams, self.cells, cell, self.probe.outline), shortcut
+        rows = [floats[i] for i in range(len(floats))]
+        process, shortcut = join(self.structure, rows, arrays)
+        return Tile(
+            process, streams, self.cells, self.scale, rows, cell, self.probe.outline
+        ), shortcut
 
     def run(self, floats: Array, arrays: list[Array], piece: Array, carry: Any) -> tuple[Any, Any]:
         """The last tile's carry, and for each metric the reports by tile, then by stop."""
@@ -118,17 +124,17 @@ class Kernel:
 
     def _streams(self, piece: Array, tile: Array) -> Streams:
         low = piece[2] + jnp.uint32(tile * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
-        return Streams(piece[:2], low, piece[3] + (low < piece[2]))
+        return Streams(piece[:2], low, piece[3])
 
     def _report(self, tile: Tile, shortcut: Any, carry: Any, t: Array, runs: Array) -> Any:
         def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
             metrics = process.observe(state, t.astype(float))
             return {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
-        values = tile.map_runs(observe, shortcut.states(carry, t, tile), [])
-        if not self.reduce:
-            return values
-        return {name: summarise(x, jnp.minimum(runs, self.seeds)) for name, x in values.items()}
+        def values() -> dict[str, Array]:
+            return tile.map_runs(observe, shortcut.states(carry, t, tile), [])
+
+        return summarise(values, jnp.minimum(runs, self.seeds)) if self.reduce else values()
 
 
 class Compiled(NamedTuple):

@@ -44,21 +44,51 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray) -> Moments:
     return _pool(runs, centre + offset * scale, squares, peak)
 
 
-def summarise(values: Array, runs: Array) -> Array:
-    """Reduce the first ``runs`` entries of the last axis to five numbers.
+def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
+    """Reduce the first ``runs`` entries along each array's last axis to five numbers.
 
-    The second pass is centred, and scaled by a power of two. So a large mean costs no precision,
-    and squares of very small or very large values stay within range.
+    Sums are taken about a centre and in units of a scale, so that a large mean costs no precision
+    and squares stay within range. The first seed and 1 nearly always serve, in a single pass.
+    Otherwise the pass is repeated with what it found. ``values`` is a function so that XLA can
+    compute them during the pass, and need not store them.
     """
-    wanted = jnp.arange(values.shape[-1], dtype=np.int32) < runs
-    values = jnp.where(wanted, values.astype(float), 0)
-    total, peak = _reduce((values, jnp.abs(values)), (lax.add, lax.max))
-    centre = total / runs.astype(float)
-    info = jnp.finfo(values.dtype)
-    bits = lax.bitcast_convert_type(jnp.clip(peak, info.tiny, info.max / 4), f"int{info.bits}")
-    scale = lax.bitcast_convert_type(bits >> info.nmant << info.nmant, values.dtype)
-    z = jnp.where(wanted, (values - centre[..., None]) * (1 / scale)[..., None], 0)
-    return jnp.stack([centre, scale, peak, *_reduce((z, z * z), (lax.add, lax.add))], -1)
+
+    def guess(x: Array) -> tuple[Array, ...]:
+        return x[..., 0], *[jnp.ones_like(x[..., 0])] * 4
+
+    def improve(x: Array, summary: tuple[Array, ...], first: Array) -> tuple[Array, ...]:
+        centre, scale, peak, total, _ = summary
+        in_range = _in_range(summary)
+        centre = jnp.where(first | ~in_range, centre, centre + total / runs * scale)
+        scale = jnp.where(in_range, scale, jnp.minimum(peak, jnp.finfo(x.dtype).max / 4))
+        wanted = jnp.arange(x.shape[-1], dtype=np.int32) < runs
+        z = jnp.where(wanted, (x - centre[..., None]) * (1 / scale)[..., None], 0)
+        size = jnp.where(wanted, jnp.abs(x), 0)
+        return centre, scale, *_reduce((size, z, z * z), (lax.max, lax.add, lax.add))
+
+    def another_pass(loop: tuple[Array, dict]) -> tuple[Array, dict]:
+        passes, summaries = loop
+        return passes + 1, {k: improve(x, summaries[k], passes == 0) for k, x in values().items()}
+
+    def needs_pass(loop: tuple[Array, dict]) -> Array:
+        passes, summaries = loop
+        poor = [jnp.any(~_in_range(s) | _off_centre(s, runs)) for s in summaries.values()]
+        return (passes == 0) | (passes < 3) & jnp.any(jnp.stack(poor))
+
+    guesses = {name: guess(x) for name, x in values().items()}
+    _, summaries = lax.while_loop(needs_pass, another_pass, (jnp.int32(0), guesses))
+    return {name: jnp.stack(summary, -1) for name, summary in summaries.items()}
+
+
+def _in_range(summary: tuple[Array, ...]) -> Array:
+    _, scale, peak, _, _ = summary
+    return (peak == 0) | (peak > scale * 2.0**-30) & (peak * 2.0**-30 < scale)
+
+
+def _off_centre(summary: tuple[Array, ...], runs: Array) -> Array:
+    """Whether the centre is more than about eight standard deviations from the mean."""
+    *_, total, squares = summary
+    return total * total > squares * runs * (1 - 1 / 64)
 
 
 def _reduce(arrays: Sequence[Array], operations: Sequence[Callable]) -> list[Array]:

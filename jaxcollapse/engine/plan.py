@@ -20,10 +20,12 @@ from .structure import Split, split
 CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 64, 128, 256)
 SEED_COUNTS = tuple(32 * 4**k for k in range(9))
 
-_CPU_TILE_BYTES = 2**19  # Half of a core's second-level cache.
+# These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
+_TILE_STATE_BYTES = 2**17
+_TILE_DRAW_BYTES = 2**19
 _ACCELERATOR_SCALE = 256  # How much larger an accelerator's tile is.
-MAX_TILE_BYTES = 2**30
-_TASK_UPDATES = 2**29
+MAX_RUN_BYTES = 2**25
+_TASK_UPDATES = 2**31
 _TASK_REPORTS = 2**18
 
 
@@ -56,9 +58,12 @@ class Plan:
         kernel = max((chunk.kernel for chunk in self.chunks), key=lambda k: (k.seeds, k.cells))
         by_work = _TASK_UPDATES // (kernel.seeds * (kernel.cells + 16) * (int(record[-1]) + 32))
         by_memory = _TASK_REPORTS // max(chunk_columns(c) * len(record) for c in self.chunks)
-        by_balance = len(seeds) // (kernel.seeds * len(self.workers) * 8)
+        by_balance = len(seeds) // (kernel.seeds * len(self.workers) * 4)
         size = kernel.seeds * max(1, min(by_work, by_memory, by_balance))
-        return (seeds[start : start + size] for start in range(0, len(seeds), size))
+        while seeds:
+            count = min(size, 2**32 - seeds.start % 2**32)  # A kernel varies only the low half.
+            yield seeds[:count]
+            seeds = seeds[count:]
 
 
 def chunk_columns(chunk: Chunk) -> int:
@@ -81,17 +86,21 @@ def build(cells: list[Process], request: Request, reduce: bool) -> Plan:
         for group in groups:
             first = splits[group[0]]
             found = probe(first, request.dtype)
-            most_cells, most_seeds = shortcuts[group[0]].tile_shape
-            pieces = np.array_split(group, math.ceil(len(group) / _most_cells(found, most_cells)))
+            shape = shortcuts[group[0]].tile_shape
+            most_cells = shape[0] if shape else _most_cells(found)
+            pieces = np.array_split(group, math.ceil(len(group) / most_cells))
             width = next(n for n in CELL_COUNTS if n >= len(pieces[0]))
             # With few seeds, there must still be a task for every worker.
             wanted = math.ceil(len(request.seeds) / math.ceil(count / (len(pieces) * len(groups))))
-            seeds = _seeds(found, width, wanted, most_seeds * scale, _CPU_TILE_BYTES * scale)
-            kernel = Kernel(first.structure, found.fingerprint, width, seeds, reduce, found)
+            most_seeds = shape[1] if shape else _most_seeds(found, width)
+            seeds = min(most_seeds * scale, next((n for n in SEED_COUNTS if n >= wanted), 2**30))
+            kernel = Kernel(first.structure, found.fingerprint, width, seeds, scale, reduce, found)
             arrays = [_on_device(array, request.dtype) for array in first.arrays]
             for piece in pieces:
                 floats = [splits[i].floats for i in np.pad(piece, (0, width - len(piece)), "edge")]
-                chunks.append(Chunk(kernel, piece.tolist(), np.array(floats, request.dtype).T, arrays))
+                chunks.append(
+                    Chunk(kernel, piece.tolist(), np.array(floats, request.dtype).T, arrays)
+                )
     return Plan(request, cells, chunks, [devices[i % len(devices)] for i in range(count)])
 
 
@@ -114,25 +123,25 @@ def _on_device(array: np.ndarray, dtype: str) -> np.ndarray:
     return array.astype(dtype if array.dtype.kind == "f" else jax.dtypes.result_type(array))
 
 
-def _bytes_per_seed(found: Probe, cells: int) -> int:
-    state = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(found.outline.state))
-    return cells * state + 4 * found.outline.block * found.outline.words_per_round
+def _bytes_per_seed(found: Probe) -> tuple[int, int]:
+    """What one run keeps and reports, and what a seed draws for a block of rounds."""
+    kept = (jax.tree.leaves(found.outline.state), found.metrics.values())
+    largest = max(1, *(sum(x.size for x in arrays) for arrays in kept))
+    return 4 * largest, 4 * found.outline.block * found.outline.words_per_round
 
 
-def _most_cells(found: Probe, limit: int) -> int:
+def _most_cells(found: Probe) -> int:
     """Large states run fewer cells at a time."""
-    size = SEED_COUNTS[0] * _bytes_per_seed(found, 1)
-    if size > MAX_TILE_BYTES:
+    state, draws = _bytes_per_seed(found)
+    if state + draws > MAX_RUN_BYTES:
         raise ValueError(
-            f"One run keeps and draws {size / SEED_COUNTS[0] / 2**20:,.0f} MiB; the limit is "
-            f"{MAX_TILE_BYTES / SEED_COUNTS[0] / 2**20:g} MiB. Keep a smaller state."
+            f"One run keeps and draws {(state + draws) / 2**20:,.0f} MiB; the limit is "
+            f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
         )
-    fitting = (n for n in CELL_COUNTS if SEED_COUNTS[0] * _bytes_per_seed(found, n) <= 2**24)
-    return max((n for n in fitting if n <= limit), default=1)
+    return max((n for n in CELL_COUNTS if n <= 32 and n * state <= 2**19), default=1)
 
 
-def _seeds(found: Probe, cells: int, wanted: int, limit: int, budget: int) -> int:
-    """The largest tile that fits the budget, or a smaller one if that holds all ``wanted``."""
-    limit = min(limit, budget // max(1, _bytes_per_seed(found, cells)))
-    largest = max(SEED_COUNTS[0], 1 << max(0, limit.bit_length() - 1))
-    return min(largest, next((n for n in SEED_COUNTS if n >= wanted), largest))
+def _most_seeds(found: Probe, cells: int) -> int:
+    state, draws = _bytes_per_seed(found)
+    fitting = min(_TILE_STATE_BYTES / (cells * state), _TILE_DRAW_BYTES / max(draws, 1))
+    return 2 ** int(math.log2(np.clip(fitting, SEED_COUNTS[0], 4096)))

@@ -69,7 +69,7 @@ def _like(tree: Any) -> Any:
 
 def _check_same_layout(name: str, first: Any, second: Any) -> None:
     before, after = (jax.tree.map(lambda x: list(x.shape), state) for state in (first, second))
-    if before != after or jax.tree.structure(first) != jax.tree.structure(second):
+    if repr(before) != repr(after):
         raise TypeError(
             f"{name}.step must return a state with the structure and shapes that {name}.start "
             f"gives. start has shapes {before} and step has {after}. Allocate the full size in "

@@ -26,7 +26,14 @@ class Request:
 
     @classmethod
     def parse(
-        cls, first_round: int, rounds: Any, record: Any, seeds: Any, key: Any, dtype: Any, device: Any
+        cls,
+        first_round: int,
+        rounds: Any,
+        record: Any,
+        seeds: Any,
+        key: Any,
+        dtype: Any,
+        device: Any,
     ) -> "Request":
         first_round = checks.integer("first_round", first_round, 0, 1)
         rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
@@ -73,12 +80,10 @@ def _record(record: Any, first: int, last: int) -> np.ndarray:
         "Record fewer: the default is about 50 log-spaced ones.",
     )
     if isinstance(record, range):
-        ends, rounds = [record[0], record[-1]], np.arange(record.start, record.stop, record.step)
-    else:
-        ends = rounds = record.tolist() if hasattr(record, "tolist") else list(record)
-    for round in ends:
-        checks.integer("record", round, first, last)
-    return np.unique(np.asarray(rounds, np.int64))
+        start, end = sorted(checks.integer("record", record[i], first, last) for i in (0, -1))
+        return np.arange(start, end + 1, abs(record.step))
+    rounds = record.tolist() if hasattr(record, "tolist") else record
+    return np.unique([checks.integer("record", round, first, last) for round in rounds])
 
 
 def _log_spaced(first: int, last: int) -> np.ndarray:

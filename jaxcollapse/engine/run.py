@@ -40,7 +40,7 @@ def _gather(plan: Plan, by_chunk: dict[int, dict[str, np.ndarray]]) -> dict[str,
         rounds, _, *rest = np.max([piece.shape for piece in pieces.values()], axis=0)
         gathered[name] = np.full((cells, rounds, *rest), np.nan)
         for i, piece in pieces.items():
-            corner = (plan.chunks[i].cells, slice(None), *map(slice, piece.shape[2:]))
+            corner: Any = (plan.chunks[i].cells, slice(None), *map(slice, piece.shape[2:]))
             gathered[name][corner] = piece.swapaxes(0, 1)
     return gathered
 
@@ -67,8 +67,8 @@ def moments(
                 suspects[name] = Suspect(plan.chunks[task.chunk].cells[cell], t, task.seeds)
 
     mean, squares, peak = (
-        _gather(plan, {i: {k: m[column] for k, m in total.items()} for i, total in totals.items()})
-        for column in (1, 2, 3)
+        _gather(plan, {i: {k: getattr(m, part) for k, m in x.items()} for i, x in totals.items()})
+        for part in Moments._fields[1:]
     )
     runs = len(plan.request.seeds)
     return {k: Moments(runs, mean[k], squares[k], peak[k]) for k in mean}, suspects

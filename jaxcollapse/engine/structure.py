@@ -23,7 +23,7 @@ def split(parts: Sequence[Part]) -> Split:
     floats: list[float] = []
     arrays: list[np.ndarray] = []
 
-    def visit(name: str, value: Any) -> Hashable:
+    def visit(name: str, value: Any) -> tuple[Any, Any]:
         if isinstance(value, Part):
             return type(value), tuple((k, visit(k, v)) for k, v in vars(value).items())
         if isinstance(value, float):

@@ -83,8 +83,9 @@ class Workers:
                 floats, *arrays = (_like(x) for x in (chunk.floats, *chunk.arrays))
                 self._programs[index, device] = _Program(
                     compiled(chunk.kernel, device, floats, tuple(arrays)),
-                    *jax.device_put((chunk.floats, chunk.arrays), device),
-                    allowance=_first_allowance(chunk.kernel),
+                    jax.device_put(chunk.floats, device),
+                    jax.device_put(chunk.arrays, device),
+                    _first_allowance(chunk.kernel),
                 )
         return self._programs[index, device]
 

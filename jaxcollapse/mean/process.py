@@ -19,7 +19,7 @@ class MeanState(NamedTuple):
 
 
 class MeanEstimation(Process):
-    """Estimate ``mu`` from ``X_1 = mu + U_1`` and ``X_t = alpha Y_{t-1} + (1 - alpha) mu + U_t``."""
+    """Estimate ``mu`` from ``X_1 = mu + U_1``, ``X_t = alpha Y_{t-1} + (1 - alpha) mu + U_t``."""
 
     alpha: float = REQUIRED
     weighting: Any = converted("uniform", weightings.parse)

@@ -52,7 +52,7 @@ class RecursiveLearning(Process):
         return self.replace(problem=self.problem.prepare(self.n))
 
     def start(self, rng: Rng) -> LearningState:
-        return self._learn(self.problem.sample(self.n, 0.0, TRUTH, rng), rng)
+        return self._learn(self.problem.sample(self.n, None, TRUTH, rng), rng)
 
     def step(self, state: LearningState, t: Array, rng: Rng) -> LearningState:
         batch = self.problem.sample(self.n, self.alpha, state.model, rng)
@@ -80,11 +80,13 @@ class RecursiveLearning(Process):
         return guides
 
     def shortcut(self, rounds: int) -> Shortcut:
-        return RarePoint.build(self.n, self.problem.rare, rounds)
+        return RarePoint.build(self.alpha, self.n, self.problem.rare, rounds)
 
     def _main(self, t: Any) -> np.ndarray:
         return exact.three_point_main(self.alpha, self.n, t, self.ties, self.problem.mass)
 
     def _main_is_all(self) -> bool:
         mass = float(self.problem.rare)
-        return exact.three_point_rest(self.n, mass) <= _NEGLIGIBLE_REST * mass * (1 - mass) ** self.n
+        return (
+            exact.three_point_rest(self.n, mass) <= _NEGLIGIBLE_REST * mass * (1 - mass) ** self.n
+        )

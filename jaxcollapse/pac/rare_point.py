@@ -2,21 +2,26 @@
 
 Round 0 sorts the seeds. One that saw -1 and 0 is right for ever. One that saw just -1 and +1 can
 only be wrong at 0, until the right labels there catch up with the wrong ones; for it, only the
-examples at 0 are drawn, with geometric gaps between them. The few other seeds play every round.
+examples at 0 are drawn, with geometric gaps between them, until the right labels have caught up or
+are out of reach. The few other seeds play every round.
 """
 
 import math
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
+from scipy.special import logit
 
 from .. import lanes
+from ..fusion import together
 from ..process import Shortcut
 from ..random import transforms
 from ..tile import Tile
+from ..walk.critical import escaped
 from .exact import three_point_rest
 from .three_point import MINUS, PLUS, TRUTH, WRONG_AT_ZERO, ZERO
 
@@ -40,6 +45,14 @@ class _Race(NamedTuple):
     round: Array  # Where the last example of those lies.
     slot: Array
     reached: Array  # The model is known up to this round.
+    held: Array  # The last stop that the seed could not run past.
+
+
+class _Example(NamedTuple):
+    previous_round: Array
+    round: Array
+    origin: Array  # Synthetic if below alpha.
+    limit: Array  # The model is right by now if ``wrong`` is no more than this.
 
 
 class _Plain(NamedTuple):
@@ -49,20 +62,24 @@ class _Plain(NamedTuple):
 
 class _Carry(NamedTuple):
     race: _Race
+    losing_lead: Array  # At the last stop.
     plain: _Plain | None
 
 
 class RarePoint(Shortcut):
     tile_shape: ClassVar[tuple[int, int]] = (32, 4096)
 
+    log_odds: float
     mean_gap: np.ndarray
     rounds: np.ndarray
     has_plain: bool
 
     @classmethod
-    def build(cls, n: int, mass: np.ndarray, rounds: int) -> Self:
+    def build(cls, alpha: float, n: int, mass: np.ndarray, rounds: int) -> Self:
         possible = three_point_rest(n, float(mass)) > _IMPOSSIBLE
-        return cls(np.array(-1 / math.log1p(-mass)), np.array(rounds), possible)
+        return cls(
+            float(logit(alpha)), np.array(-1 / math.log1p(-mass)), np.array(rounds), possible
+        )
 
     def start(self, tile: Tile) -> _Carry:
         states = tile.start().states
@@ -73,80 +90,110 @@ class RarePoint(Shortcut):
         last_slot = jnp.full(tile.seeds, tile.process.n - 1, float)
         at_stop = jnp.ones_like(lost) if tile.process.ties == "random" else None
         reached = jnp.where(racing, zeros, _NEVER)
-        race = _Race(jnp.zeros_like(lost), lost, at_stop, zeros, zeros, last_slot, reached)
+        race = _Race(jnp.zeros_like(lost), lost, at_stop, zeros, zeros, last_slot, reached, zeros)
         plain = _Plain(states, jnp.where(racing | settled, _NEVER, zeros))
-        return _Carry(race, plain if self.has_plain else None)
+        return _Carry(race, zeros, plain if self.has_plain else None)
 
     def advance(self, carry: _Carry, t0: Array, t1: Array, tile: Tile) -> _Carry:
-        goal = t1
-        if carry.race.lead_at_stop is None:
-            goal = jnp.minimum(self.rounds, -(-t1 // _LOOK_AHEAD) * _LOOK_AHEAD)
+        goal = jnp.minimum(self.rounds, -(-t1 // _LOOK_AHEAD) * _LOOK_AHEAD)
         race = lanes.serve(
-            lambda race: race.reached < goal,
+            lambda race: (race.reached < goal) & (race.held < t1),
             lambda race, part: self._run_race(race, t1, part),
             carry.race,
             tile,
-            share=16,
+            width=64,
+        )
+        carry = carry._replace(
+            race=race, losing_lead=jnp.full(tile.seeds, _losing_lead(t1, tile), np.int32)
         )
         if carry.plain is None:
-            return _Carry(race, None)
+            return carry
 
         def play(plain: _Plain, part: Tile) -> _Plain:
             states = part.steps(part.resume(plain.states, t0), t0, t1).states
             return _Plain(states, jnp.full_like(plain.reached, t1))
 
-        plain = lanes.serve(lambda plain: plain.reached < t1, play, carry.plain, tile, share=256)
-        return _Carry(race, plain)
+        plain = lanes.serve(lambda plain: plain.reached < t1, play, carry.plain, tile, width=16)
+        return carry._replace(plain=plain)
 
     def states(self, carry: _Carry, t: Array, tile: Tile) -> Model:
         race = carry.race
         wrong = t < race.lost
         if race.lead_at_stop is not None:
-            wrong &= race.lead_at_stop > _losing_lead(t, tile)
+            wrong &= race.lead_at_stop > carry.losing_lead
         model = jnp.where(wrong, WRONG_AT_ZERO, jnp.int32(TRUTH))
         if carry.plain is not None:
             model = jnp.where(carry.plain.reached < _NEVER, carry.plain.states.model, model)
         return Model(model)
 
-    def _next_examples(self, race: _Race, tile: Tile) -> tuple[Array, Array, Array]:
-        """The rounds, slots and origin draws of each seed's next batch of examples at 0."""
-        n, calls = tile.process.n, _EVENTS // 2
-        words = tile.streams.words(race.batches * calls + jnp.arange(calls)[:, None])
-        gap_words, origin_words = jnp.concatenate(words[:2]), jnp.concatenate(words[2:])
-        gaps = jnp.floor(transforms.exponential(gap_words) * self.mean_gap) + 1
-        running = jnp.dot(np.tri(_EVENTS, dtype=gaps.dtype), gaps, precision=lax.Precision.HIGHEST)
-        slots = race.slot + running
-        ahead = jnp.floor((slots + 0.5) / n)
-        rounds = jnp.minimum(race.round + jnp.minimum(ahead, _NEVER - 64).astype(np.int32), _NEVER)
-        return rounds, jnp.clip(slots - ahead * n, 0, n - 1), transforms.uniform(origin_words)
+    def _next_examples(self, race: _Race, tile: Tile) -> tuple[list[_Example], Array]:
+        """Each seed's next batch of examples at 0, and the slot of the last in its round.
+
+        A call of the generator serves two examples, so arrays have a row for each pair.
+        """
+        n, pairs = tile.process.n, np.arange(_EVENTS // 2, dtype=np.int32)[:, None]
+        words = tile.streams.words(race.batches * len(pairs) + pairs)
+        gaps = [jnp.floor(transforms.exponential(word) * self.mean_gap) + 1 for word in words[:2]]
+        gap, both, *origins = together(
+            gaps[0], gaps[0] + gaps[1], *map(transforms.uniform, words[2:])
+        )
+        before = race.slot + sum(jnp.where(pairs > i, row, 0) for i, row in enumerate(both))
+        end = before + both
+
+        def ahead(slot: Array) -> Array:
+            return jnp.floor((slot + 0.5) / n)
+
+        def round_of(slot: Array) -> Array:
+            return jnp.minimum(
+                race.round + jnp.minimum(ahead(slot), _NEVER - 1).astype(np.int32), _NEVER
+            )
+
+        rounds = [round_of(slot) for slot in (before, before + gap, end)]
+        losing = [_losing_lead(now - 1, tile) for now in rounds[1:]]
+        if race.lead_at_stop is not None:
+            *rounds, losing[0], losing[1] = together(*rounds, *losing)
+        # The model is refitted between rounds. Before example k the lead is ``wrong - k``, where
+        # ``wrong`` counts each wrong label twice.
+        limits = [
+            jnp.where((last > 0) & (last < now), losing[i] + 2 * pairs + i, -_NEVER)
+            for i, (last, now) in enumerate(pairwise(rounds))
+        ]
+        *rounds, limits[0], limits[1], slots = together(*rounds, *limits, end - ahead(end) * n)
+        examples = [
+            _Example(rounds[i][pair], rounds[i + 1][pair], origins[i][pair], limits[i][pair])
+            for pair in range(len(pairs))
+            for i in (0, 1)
+        ]
+        return examples, jnp.clip(slots[-1], 0, n - 1)
 
     def _run_race(self, race: _Race, stop: Array, tile: Tile) -> _Race:
-        """Count one batch of examples at 0. The model changes only between rounds."""
-        rounds, slots, origins = lax.optimization_barrier(self._next_examples(race, tile))
-        previous = jnp.concatenate([race.round[None], rounds[:-1]])
-        # The lead before example k is ``wrong - k``, where ``wrong`` counts each wrong label twice.
-        k = jnp.arange(_EVENTS, dtype=np.int32)[:, None]
-        refitted = (previous < rounds) & (previous > 0)
-        limits = jnp.where(refitted, _losing_lead(rounds - 1, tile) + k, -_NEVER)
-        since = previous if race.lead_at_stop is None else rounds
-        limits, since = lax.optimization_barrier((limits, since))
-
+        """Count one batch of examples at 0."""
+        examples, last_slot = self._next_examples(race, tile)
+        last, random_ties = examples[-1].round, race.lead_at_stop is not None
         alpha = tile.process.alpha[:, None]
-        wrong, lost, wrong_at_stop = race.lead, race.lost, race.lead
-        for i in range(_EVENTS):
-            lost = jnp.where(wrong <= limits[i], jnp.minimum(lost, since[i]), lost)
-            wrong = jnp.where(origins[i] < alpha, wrong + 2, wrong)
-            wrong_at_stop = jnp.where(rounds[i] <= stop, wrong, wrong_at_stop)
+        wrong, lost, at_stop, least = race.lead, race.lost, race.lead, race.lead
+        for k, example in enumerate(examples):
+            since = example.round if random_ties else example.previous_round
+            lost = jnp.where(wrong <= example.limit, jnp.minimum(lost, since), lost)
+            wrong = jnp.where(example.origin < alpha, wrong + 2, wrong)
+            at_stop = jnp.where(example.round <= stop, wrong, at_stop)
+            least = jnp.minimum(least, wrong - (k + 1))
+        wrong, lost = together(wrong, lost)
 
-        used = _Race(wrong - _EVENTS, lost, None, race.batches + 1, rounds[-1], slots[-1], rounds[-1] - 1)
-        if race.lead_at_stop is not None:
-            # A batch that passes the stop is counted again, from its start, for the next one.
-            waiting = race._replace(lost=lost, lead_at_stop=None, reached=stop)
-            used = jax.tree.map(lambda a, b: jnp.where(rounds[-1] <= stop, a, b), used, waiting)
-            counted = (rounds <= stop).sum(0, dtype=np.int32)
-            seen = race.batches + counted > 0
-            used = used._replace(lead_at_stop=jnp.where(seen, wrong_at_stop - counted, 1))
-        return used._replace(reached=jnp.where(used.lost.max(0) <= stop, _NEVER, used.reached))
+        lead = wrong - _EVENTS
+        decided = (lost < _NEVER) | escaped(lead, jnp.asarray(self.log_odds)[:, None])
+        reached = jnp.where(decided.all(0), _NEVER, last - 1)
+        after = _Race(lead, lost, None, race.batches + 1, last, last_slot, reached, race.held)
+        if random_ties:
+            # A tie after the stop may show at a later one, so its batch is counted again then.
+            at_stop, least = together(at_stop, least)
+            hold = (last > stop) & jnp.any((least <= 0) & (lost > stop), 0)
+            held = race._replace(lost=lost, lead_at_stop=None, held=stop)
+            after = jax.tree.map(lambda a, b: jnp.where(hold, a, b), held, after)
+            counted = sum((example.round <= stop).astype(np.int32) for example in examples)
+            shown = hold & (race.batches + counted > 0) & (race.round <= stop)
+            after = after._replace(lead_at_stop=jnp.where(shown, at_stop - counted, 1))
+        return after
 
 
 def _losing_lead(t: Array, tile: Tile) -> Array | int:

@@ -21,7 +21,7 @@ MINUS, ZERO, PLUS = POINTS = 0b100, 0b010, 0b001
 # By rising threshold. In a tie the positive orientation comes before the negative one.
 _POSITIVE, _NEGATIVE = (0b111, 0b011, 0b001, 0b000), (0b100, 0b110)
 
-_MOST_LISTED = 32  # Larger batches are drawn as counts.
+_MOST_LISTED = 128  # Larger batches are drawn as counts.
 _LARGEST_MARGIN = 2**28
 
 
@@ -56,31 +56,34 @@ class ThreePoint(Named):
     def prepare(self, n: int) -> Self:
         return self.replace(rare=np.array(self.mass or 1 / n))
 
-    def sample(self, n: int, alpha: Array | float, model: Array | int, rng: Rng) -> Evidence:
-        """``n`` examples, each labelled by ``model`` with probability ``alpha``."""
+    def sample(self, n: int, alpha: Array | None, model: Array | int, rng: Rng) -> Evidence:
+        """``n`` examples, each labelled by ``model`` with probability ``alpha``, if given."""
         draw = self._list if n <= _MOST_LISTED else self._count
         seen, margins = jnp.int32(0), []
         for point, count, synthetic in zip(POINTS, *draw(n, alpha, rng)):
             seen |= jnp.where(count > 0, point, 0)
-            margins.append((count - synthetic) * _sign(TRUTH, point) + synthetic * _sign(model, point))
+            margins.append(
+                (count - synthetic) * _sign(TRUTH, point) + synthetic * _sign(model, point)
+            )
         return Evidence(seen, tuple(margins))
 
-    def _list(self, n: int, alpha: Array | float, rng: Rng) -> tuple[list[Array], list[Array]]:
+    def _list(self, n: int, alpha: Array | None, rng: Rng) -> tuple[list[Array], list[Array]]:
         """The examples at each point, and the synthetic ones among them, drawn one by one."""
-        places, origins = rng.uniform(n), rng.bernoulli(alpha, n)
-        counts, synthetic = [jnp.int32(0)] * 3, [jnp.int32(0)] * 3
-        for u, origin in zip(places, origins):
-            zero, plus = u < self.rare, u >= (1 + self.rare) / 2
-            for i, here in enumerate((~zero & ~plus, zero, plus)):
-                counts[i], synthetic[i] = counts[i] + here, synthetic[i] + (here & origin)
-        return counts, synthetic
+        u = rng.uniform(n)
+        # One byte of the sum counts each point.
+        tally = jnp.where(u < self.rare, 1 << 8, jnp.where(2 * u < 1 + self.rare, 1, 1 << 16))
+        synthetic = 0 if alpha is None else jnp.where(rng.bernoulli(alpha, n), tally, 0).sum()
+        sums = jnp.int32(tally.sum()), jnp.int32(synthetic)
+        counts, synthetics = ([total >> shift & 255 for shift in (0, 8, 16)] for total in sums)
+        return counts, synthetics
 
-    def _count(self, n: int, alpha: Array | float, rng: Rng) -> tuple[list[Array], list[Array]]:
+    def _count(self, n: int, alpha: Array | None, rng: Rng) -> tuple[list[Array], list[Array]]:
         """The same numbers, as binomials."""
         zero = rng.binomial(n, self.rare)
         plus = rng.binomial(n - zero, 0.5)
         counts = [n - zero - plus, zero, plus]
-        return counts, list(rng.binomial(jnp.stack(counts), alpha))
+        every = jnp.stack(counts)
+        return counts, list(0 * every if alpha is None else rng.binomial(every, alpha))
 
     def fit(self, evidence: Evidence, ties: str, rng: Rng) -> Array:
         """A model with the fewest errors on the evidence."""
@@ -101,7 +104,9 @@ class ThreePoint(Named):
     def loss(self, model: Array) -> Array:
         common = (1 - self.rare) / 2
         masses = zip(POINTS, (common, self.rare, common))
-        return sum((jnp.where((model ^ TRUTH) & point, mass, 0) for point, mass in masses), 0 * common)
+        return sum(
+            (jnp.where((model ^ TRUTH) & point, mass, 0) for point, mass in masses), 0 * common
+        )
 
 
 def _sign(model: Array | int, point: int) -> Array:
@@ -109,7 +114,7 @@ def _sign(model: Array | int, point: int) -> Array:
 
 
 def _score(model: int, evidence: Evidence) -> Array:
-    """Right labels minus wrong ones; the least possible if no candidate threshold gives ``model``."""
+    """Right labels minus wrong ones; the least possible if no threshold gives ``model``."""
     minus, zero, plus = (evidence.seen & point > 0 for point in POINTS)
     if model in (0b011, 0b100):
         available = minus & zero

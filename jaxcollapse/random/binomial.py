@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..fusion import together
 from .philox import philox
 from .transforms import uniform
 
@@ -68,9 +69,9 @@ def _reject(u: Array, v: Array, n: Array, p: Array) -> tuple[Array, Array, Array
 @jax.jit
 def attempt(word: Array, other_word: Array, n: Array, p: Array) -> Array:
     """One try at Binomial(n, p), for p <= 1/2: the count, or -1 to try again with new words."""
-    trials, u = n.astype(float), uniform(word)
+    trials, (u, v) = n.astype(float), together(uniform(word), uniform(other_word))
     count, inverted = _invert(u, trials, p)
-    centre, offset, accepted = _reject(u, uniform(other_word), trials, p)
+    centre, offset, accepted = _reject(u, v, trials, p)
     return jnp.where(
         trials * p < _SMALL_MEAN,
         jnp.where(inverted, count.astype(np.int32), -1),
@@ -86,8 +87,7 @@ def binomial(key: Array, n: Array, p: Array) -> Array:
 
     def retry(loop: tuple[Array, Array]) -> tuple[Array, Array]:
         tries, count = loop
-        words = philox((tries, 0, elements, 0), tuple(key))
-        fresh = attempt(words[0], words[1], n, jnp.minimum(p, 1 - p))
+        fresh = attempt(*philox((tries, 0, elements, 0), tuple(key))[:2], n, jnp.minimum(p, 1 - p))
         return tries + 1, jnp.where(count < 0, fresh, count)
 
     untried = jnp.int32(0), jnp.full_like(n, -1)

@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..fusion import together
-
 Words = tuple[Array, ...]
 
 _MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
@@ -22,7 +20,10 @@ _KEY_INCREMENTS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 
 @jax.jit
 def philox(counter: Sequence[Any], key: Sequence[Any]) -> Words:
-    """Encrypt four uint32 counter words under two key words. All six broadcast together."""
+    """Encrypt four uint32 counter words under two key words. All six broadcast together.
+
+    Pass the words, or what is made from them, through ``fusion.together``.
+    """
     c0, c1, c2, c3, k0, k1 = jnp.broadcast_arrays(*(jnp.uint32(x) for x in (*counter, *key)))
     m0, m1 = _MULTIPLIERS
     for _ in range(10):
@@ -33,4 +34,4 @@ def philox(counter: Sequence[Any], key: Sequence[Any]) -> Words:
             lax.mul(c0, m0),
         )
         k0, k1 = lax.add(k0, _KEY_INCREMENTS[0]), lax.add(k1, _KEY_INCREMENTS[1])
-    return together(c0, c1, c2, c3)
+    return c0, c1, c2, c3

@@ -1,7 +1,7 @@
 """The source of randomness that ``start`` and ``step`` receive."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax

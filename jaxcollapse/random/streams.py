@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..fusion import together
 from .philox import Words, philox
 from .transforms import normal_pair
 
@@ -40,7 +41,10 @@ class Draw(NamedTuple):
 
 
 class Streams(NamedTuple):
-    """The randomness of a batch of seeds, which lie along the last axis of every result."""
+    """The randomness of a batch of seeds, which lie along the last axis of every result.
+
+    The seeds share their high half.
+    """
 
     key: Array
     seed_low: Array
@@ -50,12 +54,20 @@ class Streams(NamedTuple):
         """Four uint32 words for each seed and each ``count`` (below 2^30) at one ``site``."""
         return self._words(count, np.uint32(site * MAX_ELEMENTS), purpose)
 
-    def block(self, draw: Draw, site: int, purpose: Purpose, after: Any, rounds: int) -> Array:
-        """A draw's values in the ``rounds`` that follow round ``after``; both are multiples of 4."""
+    def first(self, draw: Draw, site: int) -> Array:
+        """A draw's values in the first round, where the four words serve one draw."""
+        size = math.prod(draw.shape)
+        words = self.block(Draw(draw.kind, (-(-size // 4),)), site, 0, 4, Purpose.START)
+        return words.reshape(-1, words.shape[-1])[:size].reshape(*draw.shape, words.shape[-1])
+
+    def block(
+        self, draw: Draw, site: int, after: Any, rounds: int, purpose: Purpose = Purpose.STEP
+    ) -> Array:
+        """A draw's values in the ``rounds`` after round ``after``; both are multiples of 4."""
         size = math.prod(draw.shape)
         groups = after // 4 + jnp.arange(rounds // 4)
         elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
-        words = self._words(groups[:, None, None], elements[:, None], purpose)
+        words = together(*self._words(groups[:, None, None], elements[:, None], purpose))
         if draw.kind == "normal":
             values = normal_pair(jnp.stack(words[::2], 1), jnp.stack(words[1::2], 1), axis=2)
         else:

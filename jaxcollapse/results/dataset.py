@@ -55,13 +55,21 @@ class Layout:
             if name not in arrays:
                 shape = len(self._plan.cells), len(self._t), *self._shape(metric)
                 arrays[name], labels[name] = np.full(shape, np.nan), (metric, attrs)
-            arrays[name][(cell, slice(None), *map(slice, np.shape(values)[1:]))] = values
+            corner: Any = cell, slice(None), *map(slice, np.shape(values)[1:])
+            arrays[name][corner] = values
 
         for i, cell in enumerate(self._plan.cells):
             for metric, values in cell.exact(self._t).items():
                 put(i, f"{metric}_exact", metric, values)
             for name, guide in cell.guides(self._t).items():
-                put(i, name, guide.metric, guide.values, guide_for=guide.metric, long_name=guide.label)
+                put(
+                    i,
+                    name,
+                    guide.metric,
+                    guide.values,
+                    guide_for=guide.metric,
+                    long_name=guide.label,
+                )
         return {k: self._variable(labels[k][0], array, labels[k][1]) for k, array in arrays.items()}
 
     def estimates(self, moments: dict[str, Moments], theory: dict[str, xr.Variable]) -> xr.Dataset:
@@ -73,7 +81,9 @@ class Layout:
                 for axes in [[1] * len(self._shape(name))]
             )
             variables[name] = self._variable(name, found.mean, self._description(name))
-            for suffix, values in zip(SUFFIXES[1:], (found.standard_error, *interval(found, *known))):
+            for suffix, values in zip(
+                SUFFIXES[1:], (found.standard_error, *interval(found, *known))
+            ):
                 variables[name + suffix] = self._variable(name, values, {})
         return self._dataset(variables | theory, {})
 
@@ -91,7 +101,8 @@ class Layout:
 
     def _description(self, metric: str) -> dict[str, str]:
         first = self._metrics[metric][0]
-        return {"long_name": first.label or metric, "scale": "log" if first.log else "linear"}
+        scale = {True: "log", False: "linear", None: "auto"}[first.log]
+        return {"long_name": first.label or metric, "scale": scale}
 
     def _variable(self, metric: str, values: np.ndarray, attrs: dict, *last: str) -> xr.Variable:
         axes = range(len(self._observed[metric].shape))

@@ -7,9 +7,11 @@ its down steps. Nothing was learnt about those except that they exceed the level
 independent uniforms above it. That step now goes up, which puts the walk at height 2.
 
 From height ``h`` the walk cannot reach zero in fewer than ``h`` steps, so it takes them all in
-one binomial draw. A seed costs about ``log(t)^2`` jumps, whatever the number of alphas.
+one binomial draw. A walk that has climbed so high that its chance of ever returning is below 2^-64
+is left there. The cost is the same for any number of alphas.
 """
 
+import math
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -18,11 +20,17 @@ import numpy as np
 from jax import Array
 
 from .. import lanes
+from ..fusion import together
 from ..process import Shortcut
 from ..random import binomial, transforms
 from ..tile import Tile
 
 _LAST_CLOCK = 10**9  # Twice this still fits in an int32.
+
+
+def escaped(height: Array, log_odds: Array | float) -> Array:
+    """Whether a walk is too high to come down by ``height``, in all 2^64 seeds but one."""
+    return height * log_odds > 64 * math.log(2)
 
 
 class Survival(NamedTuple):
@@ -37,7 +45,7 @@ class _Walker(NamedTuple):
 
 
 class CriticalWalk(Shortcut):
-    tile_shape: ClassVar[tuple[int, int]] = (256, 8192)
+    tile_shape: ClassVar[tuple[int, int]] = (64, 32768)
 
     log_odds: float
 
@@ -49,9 +57,12 @@ class CriticalWalk(Shortcut):
 
     def advance(self, carry: _Walker, t0: Array, t1: Array, tile: Tile) -> _Walker:
         def pending(walker: _Walker) -> Array:
-            return (walker.clock <= t1) & (walker.level <= jnp.max(self.log_odds))
+            undecided = (walker.level <= jnp.max(self.log_odds)) & ~escaped(
+                walker.height, walker.level
+            )
+            return undecided & (walker.clock <= t1)
 
-        return lanes.serve(pending, lambda w, part: _move(w, t1, part), carry, tile, share=32)
+        return lanes.serve(pending, lambda w, part: _move(w, t1, part), carry, tile, width=128)
 
     def states(self, carry: _Walker, t: Array, tile: Tile) -> Survival:
         return Survival(carry.level <= jnp.asarray(self.log_odds)[:, None])
@@ -63,7 +74,7 @@ def _move(walker: _Walker, t: Array, tile: Tile) -> _Walker:
     Jumps may pass round ``t``, as they leave the level alone. A rise after ``t`` has to wait.
     """
     level, clock, height, moves = walker
-    words = tile.streams.words(moves)
+    words = together(*tile.streams.words(moves)[:3])
     free = ((height > 0) | (clock <= t)) & (clock <= _LAST_CLOCK)
 
     gap = jnp.expm1(transforms.exponential(words[2]) / (clock // 2).astype(float))
@@ -75,5 +86,8 @@ def _move(walker: _Walker, t: Array, tile: Tile) -> _Walker:
     ups = jnp.where(level > 0, height - rarer, rarer)
     jump = free & (rarer >= 0)
     return _Walker(
-        level, jnp.where(jump, clock + height, clock), jnp.where(jump, 2 * ups, height), moves + free
+        level,
+        jnp.where(jump, clock + height, clock),
+        jnp.where(jump, 2 * ups, height),
+        moves + free,
     )

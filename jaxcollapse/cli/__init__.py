@@ -1,0 +1,37 @@
+"""The command line: a thin layer over ``jc.sweep``."""
+
+import os
+import sys
+
+import typer
+
+from .commands import app
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command. Bad input gives status 2 and a line on standard error, with no traceback."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes 75% of a GPU.
+    group = typer.main.get_command(app)
+    arguments = _rejoin_lists(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return group.main(arguments or ["--help"], "jaxcollapse", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message = f"{error.format_message()} See --help."
+    except (ValueError, TypeError, OSError) as error:
+        name, _, rest = str(error).partition(" ")
+        command = group.commands.get(arguments[0])  # type: ignore[attr-defined]
+        is_option = command and any(parameter.name == name for parameter in command.params)
+        message = f"--{name.replace('_', '-')} {rest}" if is_option else str(error)
+    print(f"error: {message}", file=sys.stderr)
+    return 2
+
+
+def _rejoin_lists(arguments: list[str]) -> list[str]:
+    """Undo the shell's split of ``--alpha 0.1, 0.2``."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and joined[-1].endswith(",") and not argument.startswith("--"):
+            joined[-1] += argument
+        else:
+            joined.append(argument)
+    return joined

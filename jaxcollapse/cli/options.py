@@ -1,0 +1,43 @@
+"""The options, each with its help and the way its value is read."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from . import values
+
+
+def option(read: Callable[[str, str], Any], metavar: str, help: str) -> Any:
+    def callback(parameter: typer.CallbackParam, text: str | None) -> Any:
+        return None if text is None else read(str(parameter.name), text)
+
+    return typer.Option(callback=callback, metavar=metavar, help=help)
+
+
+Text = str | None
+
+Alpha = Annotated[Text, option(values.numbers, "LIST", "Synthetic fractions: 0.2,0.8 or 0:1:11.")]
+Rounds = Annotated[Text, option(values.integer, "N", "The last round.")]
+Seeds = Annotated[Text, option(values.seeds, "N|A:B", "How many runs, or a range without its end.")]
+Key = Annotated[Text, option(values.integer, "N", "Selects the randomness; 64 bits.")]
+Record = Annotated[
+    Text, option(values.record, "LIST|all", "Rounds to report. By default, about 50 log-spaced.")
+]
+Device = Annotated[Text, option(values.word, "NAME", "cpu, gpu or tpu. By default, the best.")]
+Dtype = Annotated[Text, option(values.word, "NAME", "float32 or float64.")]
+Exact = Annotated[bool, typer.Option(help="Compute the exact values.")]
+Format = Annotated[Text, option(values.word, "NAME", "table, csv or json, on standard output.")]
+Plot = Annotated[Text, typer.Option(metavar="FILE", help="Save a figure: .png, .pdf or .svg.")]
+
+Weighting = Annotated[
+    Text, option(values.names, "LIST", "uniform, anchored, optimal or optimal:ASSUMED_ALPHA.")
+]
+AssumedAlpha = Annotated[Text, option(values.numbers, "LIST", "What `optimal` takes alpha to be.")]
+Mu = Annotated[Text, option(values.numbers, "LIST", "The true mean.")]
+Covariance = Annotated[Text, option(values.numbers, "LIST", "The variance of the noise.")]
+
+Examples = Annotated[Text, option(values.integers, "LIST", "Examples a round.")]
+Problem = Annotated[Text, option(values.names, "LIST", "three-point, or three-point:MASS.")]
+Learner = Annotated[Text, option(values.names, "LIST", "erm.")]
+Ties = Annotated[Text, option(values.names, "LIST", "lowest, highest or random.")]

@@ -1,0 +1,89 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxcollapse as jc
+from jaxcollapse.engine import kernel
+from jaxcollapse.engine.request import Request
+
+
+def test_fields_become_dimensions_in_the_order_given():
+    result = jc.sweep(
+        jc.MeanEstimation(mu=3),
+        weighting={"plain": "uniform", "best": jc.weightings.Optimal()},
+        alpha=np.array([0.9, 0]),
+        assumed_alpha=[0.9, 0.5, 0.0],
+        covariance=4,
+        rounds=1e2,
+        seeds=1e3,
+    )
+    assert result["mse"].dims == ("weighting", "alpha", "assumed_alpha", "t")
+    assert set(result) == {"mse", "mse_se", "mse_low", "mse_high", "mse_exact"}
+    assert result["alpha"].values.tolist() == [0.9, 0]
+    exact = result["mse_exact"].sel(alpha=0.9, t=100)
+    assert exact.sel(weighting="best", assumed_alpha=0.9) == pytest.approx(4 / 1.99)
+    np.testing.assert_allclose(exact.sel(weighting="plain"), exact.sel(assumed_alpha=0)[1])
+    specification = json.loads(result.attrs["specification"])
+    assert specification["fixed"]["mu"] == 3 and specification["key"] == 0
+    assert json.loads(result.attrs["seed_ranges"]) == [[0, 1000]]
+
+
+@given(first=st.sampled_from([0, 1]), rounds=st.integers(1, 10**9))
+def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
+    record = Request.parse(first, rounds, None, 1, 0, "float32", None).record
+    assert (record[0], record[-1]) == (first, rounds)
+    assert (np.diff(record) > 0).all() and min(rounds, 30) <= len(record) <= 60
+    assert {10**k for k in range(10) if 10**k <= rounds} <= set(record)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ({"alpha": 30}, "alpha must be between 0 and 1, got 30.*write 0.3"),
+        ({"alpha": [0.5, float("nan")]}, "got nan"),
+        ({"alpha": "0.5"}, "alpha must be a number, got '0.5'"),
+        ({"alpha": True}, "alpha must be a number"),
+        ({"alpha": []}, "alpha is empty"),
+        ({"alpha": [0.5, 0.5]}, "0.5 twice"),
+        ({"alpha": np.zeros((2, 2))}, "ambiguous"),
+        ({"alpha": range(10**12)}, "limit is 1,000,000"),
+        ({"alhpa": 0.5}, "Did you mean alpha"),
+        ({"assumed_alpha": 0.5}, "assumed_alpha is not a field"),
+        ({"weighting": "best"}, "one of uniform, .*got 'best'"),
+        ({"weighting": "optimal:x"}, "optimal:ASSUMED_ALPHA"),
+        ({"weighting": "optimal:2"}, "assumed_alpha must be between 0 and 1, got 2"),
+        ({"weighting": "uniform:2"}, "takes no argument"),
+        ({"covariance": -1}, "covariance .*-1"),
+        ({"rounds": 0}, "rounds must be between 1 and 1,000,000,000, got 0"),
+        ({"rounds": 2.5}, "whole number, got 2.5"),
+        ({"seeds": 0}, "seeds must be between"),
+        ({"seeds": [1, 2]}, "a count or a range"),
+        ({"seeds": range(0, 10, 2)}, "consecutive"),
+        ({"key": 2**64}, "key must be between"),
+        ({"record": [11]}, "record must be between 1 and 10, got 11"),
+        ({"record": "last"}, 'record must be "all"'),
+        ({"record": "all", "rounds": 10**9}, "GiB.*Record fewer"),
+        ({"record": "all", "rounds": 10**6, "alpha": np.linspace(0, 1, 99)}, "GiB.*Record fewer"),
+        ({"dtype": "float16"}, "float32, float64"),
+        ({"device": "abacus"}, "'abacus' is not available"),
+    ],
+)
+def test_bad_arguments_are_named_before_anything_compiles(arguments, message):
+    before = kernel.compiled.cache_info()
+    with pytest.raises((TypeError, ValueError), match=message):
+        jc.sweep(jc.MeanEstimation(), **{"alpha": 0.5, "rounds": 10, "seeds": 10} | arguments)
+    assert kernel.compiled.cache_info() == before
+
+
+def test_slips_with_the_process_itself():
+    with pytest.raises(TypeError, match="alpha has no default"):
+        jc.sweep(jc.RandomWalk(), rounds=1, seeds=1)
+    with pytest.raises(TypeError, match=r"Write RandomWalk\(\)"):
+        jc.sweep(jc.RandomWalk, rounds=1, seeds=1)
+    with pytest.raises(TypeError, match=r"pass the list to jc\.sweep"):
+        jc.RandomWalk(alpha=[0.1, 0.2])
+    with pytest.raises(ValueError, match="Ask for fewer seeds"):
+        jc.trajectories(jc.RandomWalk(0.5), rounds=100, seeds=10**9)

@@ -1,0 +1,56 @@
+"""Promises about the whole program, which need a process of their own."""
+
+import signal
+import subprocess
+import sys
+import time
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+
+
+def test_importing_starts_no_device_and_changes_no_setting():
+    python("""
+import sys, jaxcollapse as jc, jaxcollapse.cli
+assert "jax" not in sys.modules
+import jax
+before = dict(jax.config.values)
+for name in jc.__all__:
+    getattr(jc, name)
+assert dict(jax.config.values) == before
+jax.config.update("jax_num_cpu_devices", 3)  # Raises once a device has started.
+whole = jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=9999, device="cpu")
+single = jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=9999, device=jax.devices("cpu")[2])
+assert abs(whole["mse"] / single["mse"] - 1).max() < 1e-6
+""")
+
+
+def test_memory_does_not_grow_with_seeds_or_unrecorded_rounds():
+    output = python("""
+import resource, jaxcollapse as jc
+for seeds, rounds in (10**6, 10), (3 * 10**7, 10), (32, 10**3), (32, 3 * 10**6):
+    jc.sweep(jc.MeanEstimation(0.5), rounds=rounds, seeds=seeds, device="cpu")
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+""")
+    few_seeds, many_seeds, few_rounds, many_rounds = map(int, output.stdout.split())
+    assert many_seeds < 1.1 * few_seeds and many_rounds < 1.1 * few_rounds
+
+
+def test_ctrl_c_ends_a_long_run_with_few_seeds():
+    code = """
+import jaxcollapse as jc
+jc.sweep(jc.MeanEstimation(0.5), rounds=10, seeds=8)
+print(flush=True)
+jc.sweep(jc.MeanEstimation(0.5), rounds=10**9, seeds=8, record=[10**9], progress=True)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(2)
+            child.send_signal(signal.SIGINT)
+            errors = child.communicate(timeout=10)[1]  # The run itself would take minutes.
+        finally:
+            child.kill()
+    assert "KeyboardInterrupt" in errors and "%" in errors

@@ -1,0 +1,66 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxcollapse as jc
+from jaxcollapse.cli import main, values
+
+
+def run(capsys, *arguments):
+    status = main(list(arguments))
+    return status, *capsys.readouterr()
+
+
+@pytest.mark.parametrize("command", ["mean", "walk", "pac"])
+def test_commands_summarise_and_plot(command, capsys, tmp_path):
+    status, out, err = run(capsys, command, "--plot", str(tmp_path / "figure.pdf"))
+    assert (status, err) == (0, "")
+    assert "95% interval" in out and len(out.splitlines()) < 25
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_csv_and_json_hold_what_python_gives(capsys):
+    arguments = "mean --alpha 0:1:11 --weighting Uniform, OPTIMAL --rounds 1e1 --seeds 1_000:2e3"
+    rows = list(csv.DictReader(io.StringIO(run(capsys, *arguments.split(), "--format", "CSV")[1])))
+    records = json.loads(run(capsys, *arguments.split(), "--format", "json")[1])
+    assert [*rows[0]][:2] == ["alpha", "weighting"] and len(rows) == len(records) == 11 * 2 * 10
+    assert ",".join(rows[0]).endswith(",t,metric,estimate,se,low,high,exact,seeds")
+    expected = jc.sweep(jc.MeanEstimation(0.3), rounds=10, seeds=range(1000, 2000))["mse"][-1]
+    row = next(r for r in rows if (r["alpha"], r["weighting"], r["t"]) == ("0.3", "uniform", "10"))
+    assert float(row["estimate"]) == records[rows.index(row)]["estimate"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ("mean --alpha 30", "--alpha must be between 0 and 1, got 30"),
+        ("mean --alpha half", "--alpha must be a number such as 0.25, 1000 or 1e5; got 'half'"),
+        ("mean --alpha 0:1", "--alpha takes a grid as START:STOP:COUNT"),
+        ("mean --alpha 0:1:1e12", "--alpha needs a COUNT"),
+        ("mean --alpha 0.1,,0.2", "--alpha has an empty entry"),
+        ("mean --weighting best", "--weighting must be one of uniform"),
+        ("mean --weighting optimal --assumed-alpha 2", "--assumed-alpha must be between"),
+        ("walk --rounds 1.5", "--rounds must be a whole number"),
+        ("walk --rounds 1e999999999", "--rounds must be a number"),
+        ("walk --seeds 5:5", "--seeds must be a non-empty range"),
+        ("walk --format xml", "--format must be one of table, csv, json"),
+        ("walk --plot figure.txt", "--plot must end in"),
+        ("walk --plot missing/figure.png", "cannot be written"),
+        ("walk --alhpa 1", "--alpha"),
+        ("pac --n 1", "--n must be between 2"),
+        ("fly", "No such command"),
+    ],
+)
+def test_bad_input_gives_one_line_and_status_2(arguments, message, capsys):
+    status, out, err = run(capsys, *arguments.split())
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+
+
+@given(st.integers(0, 2**64))
+def test_integers_keep_every_digit(number):
+    assert values.integer("key", f"{number:_}") == number
