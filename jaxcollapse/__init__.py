@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import exact, weightings
+    from . import exact, noises, schedules, weightings
     from .engine.sweep import sweep, trajectories
+    from .mean.learn import learn_weighting
     from .mean.process import MeanEstimation
     from .pac.process import RecursiveLearning
     from .parts import Part
@@ -22,6 +23,7 @@ _HOMES = {
     "sweep": "engine.sweep",
     "trajectories": "engine.sweep",
     "plot": "plotting",
+    "learn_weighting": "mean.learn",
     "MeanEstimation": "mean.process",
     "RandomWalk": "walk.process",
     "RecursiveLearning": "pac.process",
@@ -46,7 +48,10 @@ __all__ = [
     "Shortcut",
     "Tile",
     "exact",
+    "learn_weighting",
+    "noises",
     "plot",
+    "schedules",
     "sweep",
     "trajectories",
     "weightings",

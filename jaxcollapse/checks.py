@@ -46,6 +46,21 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def array(name: str, value: Any) -> Any:
+    """A NumPy copy of a rectangular array of finite numbers."""
+    import numpy as np  # Not at the top, which `--help` would wait for.
+
+    try:
+        copy = np.array(value)
+    except ValueError:
+        raise ValueError(f"{name} must have rows of one length, got {show(value)}.") from None
+    if copy.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got {show(value)}.")
+    if not np.isfinite(copy).all():
+        raise ValueError(f"{name} must be finite, got {copy[~np.isfinite(copy)][0]} in it.")
+    return copy
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(options)}; got {show(value)}.")

@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
@@ -20,6 +20,12 @@ class _Required:
 
 REQUIRED: Any = _Required()
 """The value of a field that the constructor left for the sweep to set."""
+
+
+class PerCell(NamedTuple):
+    """An array in a derived field that, like a float, differs between cells that run together."""
+
+    array: np.ndarray
 
 
 def derived(default: Any = None) -> Any:
@@ -52,10 +58,7 @@ def _coerce(field: dataclasses.Field, value: Any) -> Any:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if takes_arrays(field) and value is not None:
-        array = np.array(value)
-        if array.dtype.kind not in "biuf":
-            raise TypeError(f"{field.name} must hold numbers, got {checks.show(value)}.")
-        return array
+        return checks.array(field.name, value)
     if checks.is_number(value) and "float" in words:
         return float(value)
     if checks.is_number(value) and "int" in words:

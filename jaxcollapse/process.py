@@ -51,7 +51,7 @@ class Process(Part):
     Subclass it, declare fields as annotated attributes, and write ``start``, ``step`` and
     ``observe`` in ``jax.numpy``. The state is any pytree of arrays with fixed shapes. ``t`` is a
     float, so that ``t * t`` cannot overflow; ``rng.round`` is the same round as an integer.
-    The remaining methods are optional, and run on the host with plain floats for fields.
+    The remaining methods are optional. All but ``view`` run on the host, with floats for fields.
     """
 
     first_round: ClassVar[int] = 1
@@ -69,6 +69,10 @@ class Process(Part):
         """The metrics of the state after round ``t``, the main one first."""
         raise NotImplementedError(f"{type(self).__name__} must define observe(self, state, t).")
 
+    def view(self, state: Any) -> Any:
+        """The state as a sweep's ``metrics`` see it (traced, like ``observe``)."""
+        return state
+
     def describe(self) -> Mapping[str, Metric]:
         """Metrics that are left out count as regular, or as bounded if they are boolean."""
         return {}
@@ -80,6 +84,10 @@ class Process(Part):
     def exact(self, t: np.ndarray) -> Mapping[str, np.ndarray]:
         """Expected values of metrics at the rounds ``t``, with NaN where theory gives none."""
         return {}
+
+    def exact_tail(self, t: np.ndarray, epsilon: np.ndarray) -> np.ndarray | None:
+        """``P(main metric > epsilon)`` over rounds and levels, if theory gives it."""
+        return None
 
     def guides(self, t: np.ndarray) -> Mapping[str, Guide]:
         """Limits and bounds at the rounds ``t``, by the name they take in the result."""

@@ -67,7 +67,7 @@ class Tile:
     streams: Streams
     cells: int
     scale: int
-    _floats: list[Array]
+    _own: list[Array]
     _cell: Callable[[list[Array]], Any]
     _outline: Outline
 
@@ -77,9 +77,9 @@ class Tile:
 
     def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(process, *arguments)`` for each cell, along the first axis."""
-        return jax.vmap(
-            lambda floats, *rest: function(self._cell(floats), *rest), axis_size=self.cells
-        )(self._floats, *arguments)
+        return jax.vmap(lambda own, *rest: function(self._cell(own), *rest), axis_size=self.cells)(
+            self._own, *arguments
+        )
 
     def map_runs(self, function: Callable[..., Any], states: Any, draws: Sequence[Array]) -> Any:
         """``function(process, state, draws)`` for each run. Cells share the draws."""
@@ -88,6 +88,16 @@ class Tile:
             return jax.vmap(partial(function, process), -1, -1, axis_size=self.seeds)(states, draws)
 
         return self.map_cells(cell, states)
+
+    def map_rounds(self, function: Callable[[Rng], Any], rounds: Array, draws: list[Array]) -> Any:
+        """``function(rng)`` for each round of a block (first axis) and each seed (last axis)."""
+
+        def one_round(t: Array, draws: list[Array]) -> Any:
+            return jax.vmap(lambda draws: function(Rng(t, draws)), -1, -1, axis_size=self.seeds)(
+                draws
+            )
+
+        return jax.vmap(one_round)(rounds, draws)
 
     def select(self, seeds: Array) -> "Tile":
         """The tile of the seeds at some positions in this one."""

@@ -76,6 +76,8 @@ def label(value: Any) -> Any:
     """A number or a string that stands for a field's value in results."""
     if getattr(value, "ndim", None) == 0:
         return value.item()
+    if isinstance(value, list):
+        return checks.show(value)
     if isinstance(value, int | float | str):
         return value
     if hasattr(value, "shape"):
@@ -87,9 +89,9 @@ def _entries(process: Process, name: str, value: Any) -> dict[Any, Any]:
     """A swept field's values by label; nothing for a single value."""
     if isinstance(value, Mapping):
         labels, values = list(map(label, value)), list(value.values())
-    elif isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
+    elif isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1:
         field = process.__dataclass_fields__.get(name)
-        if (field and takes_arrays(field)) or getattr(value, "ndim", 1) > 1:
+        if field and takes_arrays(field):
             raise ValueError(
                 f"{name} is ambiguous as {checks.show(value)}: one array, or values to sweep? "
                 "Give one array in the constructor, and several values in a dict of names."

@@ -1,9 +1,8 @@
 """The one compiled program: advance tiles through some rounds, and report at each stop."""
 
-import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +15,7 @@ from ..random.streams import Streams
 from ..tile import Tile
 from .moments import summarise
 from .probe import Probe
-from .structure import join
+from .structure import Arguments, join
 
 COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -69,36 +68,24 @@ class Kernel:
     @property
     def slots(self) -> int:
         """How many reports, over tiles and stops, one call can return."""
-        columns = sum(math.prod(metric.shape) for metric in self.probe.metrics.values())
-        values = self.cells * columns * (5 if self.reduce else self.seeds)
+        values = self.cells * self.probe.columns * (5 if self.reduce else self.seeds)
         return max(1, min(_MAX_SLOTS, _REPORT_VALUES // values))
 
-    def tile(self, floats: Array, arrays: list[Array], streams: Streams) -> tuple[Tile, Any]:
-        """The tile for some cells and seeds, and its shortcut."""
-
-        def cell(floats: list[Array]) -> Any:
-            return join(self.structure, floats, arrays)[0]
-
-        rows = [floats[i] for i in range(len(floats))]
-        process, shortcut = join(self.structure, rows, arrays)
-        return Tile(
-            process, streams, self.cells, self.scale, rows, cell, self.probe.outline
-        ), shortcut
-
-    def run(self, floats: Array, arrays: list[Array], piece: Array, carry: Any) -> tuple[Any, Any]:
+    def run(self, arguments: Arguments, piece: Array, carry: Any) -> tuple[Any, Any]:
         """The last tile's carry, and for each metric the reports by tile, then by stop."""
         runs, after, count = piece[4:7].astype(np.int32)
         stops = piece[7:].astype(np.int32)
 
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carry, reports = loop
-            tile, shortcut = self.tile(floats, arrays, self._streams(piece, i))
+            tile, shortcut = self._tile(arguments, piece, i)
             carry = when(after < 0, lambda _: shortcut.start(tile), carry)
 
             def one_stop(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
                 t, carry, reports = loop
                 carry = shortcut.advance(carry, t, stops[j], tile)
-                report = self._report(tile, shortcut, carry, stops[j], runs - i * self.seeds)
+                states = partial(shortcut.states, carry, stops[j], tile)
+                report = self._report(arguments, tile, states, stops[j], runs - i * self.seeds)
                 reports = jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
                 return stops[j], carry, reports
 
@@ -112,46 +99,67 @@ class Kernel:
         }
         return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carry, reports))
 
-    def empty_carry(self, floats: Any, arrays: list[Any]) -> Any:
+    def empty_carry(self, arguments: Arguments) -> Any:
         """The shapes and types of the carry."""
 
-        def start(floats: Array, arrays: list[Array]) -> Any:
-            streams = self._streams(jnp.zeros(4, np.uint32), jnp.int32(0))
-            tile, shortcut = self.tile(floats, arrays, streams)
+        def start(arguments: Arguments) -> Any:
+            tile, shortcut = self._tile(arguments, jnp.zeros(4, np.uint32), jnp.int32(0))
             return shortcut.start(tile)
 
-        return jax.eval_shape(start, floats, arrays)
+        return jax.eval_shape(start, arguments)
 
-    def _streams(self, piece: Array, tile: Array) -> Streams:
-        low = piece[2] + jnp.uint32(tile * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
-        return Streams(piece[:2], low, piece[3])
+    def _tile(self, arguments: Arguments, piece: Array, index: Array) -> tuple[Tile, Any]:
+        """One of a piece's tiles, and its shortcut."""
 
-    def _report(self, tile: Tile, shortcut: Any, carry: Any, t: Array, runs: Array) -> Any:
+        def cell(own: list[Array]) -> Any:
+            return join(self.structure, arguments._replace(own=own))[0]
+
+        low = piece[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
+        streams = Streams(piece[:2], low, piece[3])
+        process, shortcut, _ = join(self.structure, arguments)
+        outline = self.probe.outline
+        return Tile(
+            process, streams, self.cells, self.scale, arguments.own, cell, outline
+        ), shortcut
+
+    def _report(
+        self, arguments: Arguments, tile: Tile, states: Callable[[], Any], t: Array, runs: Array
+    ) -> dict[str, Array]:
+        readings = join(self.structure, arguments)[2]
+
         def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
-            metrics = process.observe(state, t.astype(float))
-            return {name: jnp.asarray(value, float) for name, value in metrics.items()}
+            metrics = readings.observe(process, state, t.astype(float))
+            return {name: value.astype(float) for name, value in metrics.items()}
 
         def values() -> dict[str, Array]:
-            return tile.map_runs(observe, shortcut.states(carry, t, tile), [])
+            return tile.map_runs(observe, states(), [])
 
         return summarise(values, jnp.minimum(runs, self.seeds)) if self.reduce else values()
 
 
-class Compiled(NamedTuple):
+@dataclass
+class Compiled:
+    """``allowance`` is a safe number of rounds for a first piece, once that has been timed."""
+
     run: Any
     carry: Any
+    allowance: float = 0
+
+
+def compiled(kernel: Kernel, device: Any, arguments: Arguments) -> Compiled:
+    shapes = (tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs) for xs in arguments)
+    return compile_for(kernel, device, *shapes)
 
 
 @lru_cache(maxsize=256)
-def compiled(kernel: Kernel, device: Any, floats: Any, arrays: tuple[Any, ...]) -> Compiled:
-    """Compile for arguments of the given shapes and types."""
-    carry = kernel.empty_carry(floats, list(arrays))
+def compile_for(kernel: Kernel, device: Any, own: tuple, shared: tuple) -> Compiled:
+    arguments = Arguments(list(own), list(shared))
+    carry = kernel.empty_carry(arguments)
     piece = jax.ShapeDtypeStruct((7 + kernel.slots,), np.uint32)
     run = jax.jit(
         kernel.run,
         in_shardings=jax.sharding.SingleDeviceSharding(device),
-        donate_argnums=3,
-        keep_unused=True,
+        donate_argnums=2,
         compiler_options=COMPILER_OPTIONS,
     )
-    return Compiled(run.lower(floats, list(arrays), piece, carry).compile(), carry)
+    return Compiled(run.lower(arguments, piece, carry).compile(), carry)

@@ -15,9 +15,9 @@ from ..process import Process
 from .kernel import Kernel
 from .probe import Probe, probe
 from .request import Request
-from .structure import Split, split
+from .structure import Arguments, Split, split
 
-CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 64, 128, 256)
+CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 64)
 SEED_COUNTS = tuple(32 * 4**k for k in range(9))
 
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
@@ -30,12 +30,11 @@ _TASK_REPORTS = 2**18
 
 
 class Chunk(NamedTuple):
-    """Cells that share a kernel and its arrays. ``floats`` has a column for each, then padding."""
+    """Cells that run together. Their own arguments are stacked, and padded to fit the kernel."""
 
     kernel: Kernel
     cells: list[int]
-    floats: np.ndarray
-    arrays: list[np.ndarray]
+    arguments: Arguments
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Plan:
 
 def chunk_columns(chunk: Chunk) -> int:
     """How many numbers one run of each cell gives at a stop."""
-    return len(chunk.cells) * sum(math.prod(m.shape) for m in chunk.kernel.probe.metrics.values())
+    return len(chunk.cells) * chunk.kernel.probe.columns
 
 
 def build(cells: list[Process], request: Request, reduce: bool) -> Plan:
@@ -81,36 +80,39 @@ def build(cells: list[Process], request: Request, reduce: bool) -> Plan:
     with request.precision():
         cells = [cell.prepare(request.rounds) for cell in cells]
         shortcuts = [cell.shortcut(request.rounds) for cell in cells]
-        splits = [split(pair) for pair in zip(cells, shortcuts)]
+        splits = [split([*pair, request.readings]) for pair in zip(cells, shortcuts)]
         groups = _groups(splits)
         for group in groups:
             first = splits[group[0]]
             found = probe(first, request.dtype)
             shape = shortcuts[group[0]].tile_shape
-            most_cells = shape[0] if shape else _most_cells(found)
+            most_cells = min(shape[0], CELL_COUNTS[-1]) if shape else _most_cells(found)
             pieces = np.array_split(group, math.ceil(len(group) / most_cells))
             width = next(n for n in CELL_COUNTS if n >= len(pieces[0]))
             # With few seeds, there must still be a task for every worker.
             wanted = math.ceil(len(request.seeds) / math.ceil(count / (len(pieces) * len(groups))))
-            most_seeds = shape[1] if shape else _most_seeds(found, width)
+            most_seeds = _most_seeds(found, width, shape)
             seeds = min(most_seeds * scale, next((n for n in SEED_COUNTS if n >= wanted), 2**30))
             kernel = Kernel(first.structure, found.fingerprint, width, seeds, scale, reduce, found)
-            arrays = [_on_device(array, request.dtype) for array in first.arrays]
+            shared = list(map(_working_precision, first.arguments.shared))
             for piece in pieces:
-                floats = [splits[i].floats for i in np.pad(piece, (0, width - len(piece)), "edge")]
-                chunks.append(
-                    Chunk(kernel, piece.tolist(), np.array(floats, request.dtype).T, arrays)
+                rows = (
+                    splits[i].arguments.own for i in np.pad(piece, (0, width - len(piece)), "edge")
                 )
+                own = [_working_precision(np.array(column)) for column in zip(*rows)]
+                chunks.append(Chunk(kernel, piece.tolist(), Arguments(own, shared)))
     return Plan(request, cells, chunks, [devices[i % len(devices)] for i in range(count)])
 
 
 def _groups(splits: list[Split]) -> list[list[int]]:
-    """The indices of cells that differ only in their floats."""
+    """The indices of cells that differ only in their own arguments."""
     groups = defaultdict(list)
-    arrays = {id(array): array for cell in splits for array in cell.arrays}
+    arrays = {id(array): array for cell in splits for array in cell.arguments.shared}
     digests = {key: hashlib.sha256(array.tobytes()).digest() for key, array in arrays.items()}
     for index, cell in enumerate(splits):
-        groups[cell.structure, *(digests[id(array)] for array in cell.arrays)].append(index)
+        groups[cell.structure, *(digests[id(array)] for array in cell.arguments.shared)].append(
+            index
+        )
     return list(groups.values())
 
 
@@ -119,14 +121,13 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _on_device(array: np.ndarray, dtype: str) -> np.ndarray:
-    return array.astype(dtype if array.dtype.kind == "f" else jax.dtypes.result_type(array))
+def _working_precision(array: np.ndarray) -> np.ndarray:
+    return array.astype(jax.dtypes.result_type(float if array.dtype.kind == "f" else array))
 
 
 def _bytes_per_seed(found: Probe) -> tuple[int, int]:
     """What one run keeps and reports, and what a seed draws for a block of rounds."""
-    kept = (jax.tree.leaves(found.outline.state), found.metrics.values())
-    largest = max(1, *(sum(x.size for x in arrays) for arrays in kept))
+    largest = max(sum(x.size for x in jax.tree.leaves(found.outline.state)), found.columns)
     return 4 * largest, 4 * found.outline.block * found.outline.words_per_round
 
 
@@ -141,7 +142,10 @@ def _most_cells(found: Probe) -> int:
     return max((n for n in CELL_COUNTS if n <= 32 and n * state <= 2**19), default=1)
 
 
-def _most_seeds(found: Probe, cells: int) -> int:
+def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
     state, draws = _bytes_per_seed(found)
-    fitting = min(_TILE_STATE_BYTES / (cells * state), _TILE_DRAW_BYTES / max(draws, 1))
-    return 2 ** int(math.log2(np.clip(fitting, SEED_COUNTS[0], 4096)))
+    if shape:  # The shortcut knows its own needs, but not how many metrics a sweep adds.
+        fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * found.columns))
+    else:
+        fitting = min(4096, _TILE_STATE_BYTES / (cells * state), _TILE_DRAW_BYTES / max(draws, 1))
+    return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))

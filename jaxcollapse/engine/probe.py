@@ -1,7 +1,6 @@
 """A dry run of one seed, which finds a process's shapes and slips before anything compiles."""
 
 import hashlib
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .. import checks
 from ..random.rng import Rng
 from ..tile import Outline
-from .structure import Split, is_builtin, join
+from .structure import Arguments, Split, is_builtin, join
 
 
 class Probe(NamedTuple):
@@ -27,6 +25,11 @@ class Probe(NamedTuple):
     outline: Outline
     metrics: dict[str, jax.ShapeDtypeStruct]
     fingerprint: bytes
+
+    @property
+    def columns(self) -> int:
+        """How many numbers a run gives at a stop."""
+        return sum(metric.size for metric in self.metrics.values())
 
 
 _builtin: dict[Any, Probe] = {}
@@ -43,20 +46,20 @@ def probe(cell: Split, dtype: str) -> Probe:
 def _probe(cell: Split) -> Probe:
     found: dict[str, Any] = {}
 
-    def one_run(floats: Array, arrays: list[Array], t: Array) -> Any:
-        process = join(cell.structure, floats, arrays)[0]
+    def one_run(arguments: Arguments, t: Array) -> Any:
+        process, _, readings = join(cell.structure, arguments)
         name = type(process).__name__
         first = jax.tree.map(jnp.asarray, process.start(start := Rng(t)))
         second = jax.tree.map(jnp.asarray, process.step(first, t.astype(float), step := Rng(t)))
         _check_same_layout(name, first, second)
         # A state that starts as the integer 0 and goes on as a float is a float throughout.
         state = jax.tree.map(lambda a, b: a.astype(jnp.result_type(a, b)), first, second)
-        metrics = _checked_metrics(name, process.observe(state, t.astype(float)))
+        metrics = readings.observe(process, state, t.astype(float))
         found["outline"] = Outline(tuple(start.draws), tuple(step.draws), _like(state))
         found["metrics"] = {name: _like(value) for name, value in metrics.items()}
         return second, metrics
 
-    traced = jax.make_jaxpr(one_run)(np.array(cell.floats, float), cell.arrays, np.int32(1))
+    traced = jax.make_jaxpr(one_run)(jax.tree.map(np.asarray, cell.arguments), np.int32(1))
     digest = hashlib.sha256(f"{traced.jaxpr}{found}".encode())
     for constant in traced.consts:
         digest.update(np.asarray(constant).tobytes())
@@ -75,19 +78,3 @@ def _check_same_layout(name: str, first: Any, second: Any) -> None:
             f"gives. start has shapes {before} and step has {after}. Allocate the full size in "
             "start, and fill it in with .at[].set."
         )
-
-
-def _checked_metrics(name: str, metrics: Any) -> dict[str, Array]:
-    if not isinstance(metrics, Mapping) or not metrics:
-        raise TypeError(
-            f'{name}.observe must return a dict of metrics, like {{"error": ...}}; '
-            f"got {checks.show(metrics)}."
-        )
-    for metric, value in metrics.items():
-        numeric = isinstance(value, Array | np.ndarray | np.number | int | float)
-        if not isinstance(metric, str) or not numeric or jnp.iscomplexobj(value):
-            raise TypeError(
-                f"{name}.observe must give each metric a name and a real number; "
-                f"got {metric!r}: {checks.show(value)}."
-            )
-    return {metric: jnp.asarray(value) for metric, value in metrics.items()}

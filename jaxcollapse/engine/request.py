@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from .. import checks
+from .readings import Readings
 
 MAX_ROUNDS = 10**9
 MAX_SEEDS = 10**13
@@ -23,17 +24,21 @@ class Request:
     key: int
     dtype: str
     devices: tuple[Any, ...]
+    readings: Readings
 
     @classmethod
     def parse(
         cls,
         first_round: int,
+        *,
         rounds: Any,
-        record: Any,
         seeds: Any,
-        key: Any,
-        dtype: Any,
-        device: Any,
+        key: Any = 0,
+        record: Any = None,
+        epsilon: Any = None,
+        metrics: Any = None,
+        device: Any = None,
+        dtype: Any = "float32",
     ) -> "Request":
         first_round = checks.integer("first_round", first_round, 0, 1)
         rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
@@ -44,6 +49,7 @@ class Request:
             checks.integer("key", key, -(2**63), 2**64 - 1) % 2**64,
             checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), ("float32", "float64")),
             _devices(device),
+            Readings.parse(epsilon, metrics),
         )
 
     def precision(self) -> Any:

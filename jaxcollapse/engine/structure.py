@@ -1,37 +1,45 @@
 """Splitting parts into what a kernel compiles in and what it takes as arguments."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import checks
-from ..parts import Part
+from ..parts import Part, PerCell
 
-_FLOAT, _ARRAY, _CONSTANT = "float", "array", "constant"
+_OWN, _SHARED, _CONSTANT = "own", "shared", "constant"
+
+
+class Arguments(NamedTuple):
+    """The values that a kernel is called with: each cell's own, and those its cells share."""
+
+    own: list[Any]
+    shared: list[Any]
 
 
 class Split(NamedTuple):
     """Cells with equal ``structure`` share a kernel."""
 
     structure: Hashable
-    floats: list[float]
-    arrays: list[np.ndarray]
+    arguments: Arguments
 
 
 def split(parts: Sequence[Part]) -> Split:
-    floats: list[float] = []
-    arrays: list[np.ndarray] = []
+    arguments = Arguments([], [])
 
     def visit(name: str, value: Any) -> tuple[Any, Any]:
         if isinstance(value, Part):
             return type(value), tuple((k, visit(k, v)) for k, v in vars(value).items())
         if isinstance(value, float):
-            floats.append(value)
-            return _FLOAT, None
+            arguments.own.append(value)
+            return _OWN, None
+        if isinstance(value, PerCell):
+            arguments.own.append(value.array)
+            return _OWN, (value.array.shape, value.array.dtype.kind)
         if hasattr(value, "shape") and hasattr(value, "dtype"):
-            arrays.append(np.asarray(value))
-            return _ARRAY, (value.shape, value.dtype.kind)
+            arguments.shared.append(np.asarray(value))
+            return _SHARED, (value.shape, value.dtype.kind)
         if not isinstance(value, Hashable):
             raise TypeError(
                 f"{name} must be a number, an array, a part or something hashable, got "
@@ -39,12 +47,12 @@ def split(parts: Sequence[Part]) -> Split:
             )
         return _CONSTANT, (type(value), value)
 
-    return Split(tuple(visit("", part) for part in parts), floats, arrays)
+    return Split(tuple(visit("", part) for part in parts), arguments)
 
 
-def join(structure: Any, floats: Any, arrays: Sequence[Any]) -> list[Any]:
+def join(structure: Any, arguments: Arguments) -> list[Any]:
     """The parts again, holding the given values, which may be traced."""
-    sources: dict[str, Iterator[Any]] = {_FLOAT: iter(floats), _ARRAY: iter(arrays)}
+    sources = {_OWN: iter(arguments.own), _SHARED: iter(arguments.shared)}
 
     def visit(kind: Any, contents: Any) -> Any:
         if kind == _CONSTANT:
@@ -65,6 +73,6 @@ def is_builtin(structure: Any) -> bool:
         if isinstance(kind, type):
             ours = kind.__module__.startswith("jaxcollapse.")
             return ours and all(visit(*child) for _, child in contents)
-        return kind != _CONSTANT or isinstance(contents[1], int | str | None)
+        return kind != _CONSTANT or isinstance(contents[1], int | str | None) or contents[1] == ()
 
     return all(visit(*part) for part in structure)

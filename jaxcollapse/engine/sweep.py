@@ -1,12 +1,14 @@
 """The public entry points."""
 
 import dataclasses
+import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..process import Process
 from ..results import dataset
@@ -25,6 +27,8 @@ def sweep(
     seeds: int | float | range,
     key: int = 0,
     record: Iterable[int] | str | None = None,
+    epsilon: ArrayLike | None = None,
+    metrics: Mapping[str, Any] | None = None,
     exact: bool = True,
     device: Any = None,
     dtype: Any = "float32",
@@ -39,6 +43,9 @@ def sweep(
         seeds: How many independent runs, or a range that says which.
         key: Selects the randomness of the whole experiment (64 bits).
         record: Rounds to report, or ``"all"``. By default, about 50 log-spaced ones.
+        epsilon: Levels. Adds the metric ``tail``, P(main metric > epsilon).
+        metrics: More metrics, by name: functions of the process's documented state, in
+            ``jax.numpy``. A ``(function, jc.Metric(...))`` pair also states limits or a heavy tail.
         exact: Whether to compute what theory gives.
         device: ``"cpu"``, ``"gpu"``, ``"tpu"`` or JAX devices. By default, all of the best kind.
         dtype: ``"float32"`` or ``"float64"``, for the simulation. Merging is always in float64.
@@ -57,7 +64,17 @@ def sweep(
         0.01
     """
     grid = grids.build(process, fields)
-    request = Request.parse(process.first_round, rounds, record, seeds, key, dtype, device)
+    request = Request.parse(
+        process.first_round,
+        rounds=rounds,
+        seeds=seeds,
+        key=key,
+        record=record,
+        epsilon=epsilon,
+        metrics=metrics,
+        device=device,
+        dtype=dtype,
+    )
     plan = plans.build(grid.cells, request, reduce=True)
     _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
     layout = dataset.Layout(grid, plan)
@@ -76,18 +93,16 @@ def trajectories(
     *,
     rounds: int | float,
     seeds: int | float | range,
-    key: int = 0,
-    record: Iterable[int] | str | None = None,
-    device: Any = None,
-    dtype: Any = "float32",
     progress: bool | None = None,
-    **fields: Any,
+    **arguments: Any,
 ) -> xr.Dataset:
     """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension."""
-    grid = grids.build(process, fields)
-    request = Request.parse(process.first_round, rounds, record, seeds, key, dtype, device)
-    plan = plans.build(grid.cells, request, reduce=False)
-    size = _BYTES_PER_VALUE * len(request.seeds)
+    arguments.pop("exact", None)
+    names = inspect.signature(Request.parse).parameters.keys() & arguments.keys()
+    shared = {"rounds": rounds, "seeds": seeds} | {name: arguments.pop(name) for name in names}
+    grid = grids.build(process, arguments)
+    plan = plans.build(grid.cells, Request.parse(process.first_round, **shared), reduce=False)
+    size = _BYTES_PER_VALUE * len(plan.request.seeds)
     _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
     return dataset.Layout(grid, plan).runs(run.values(plan, type(process).__name__, progress))
 

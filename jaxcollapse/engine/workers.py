@@ -12,11 +12,10 @@ import jax
 import numpy as np
 
 from ..tile import BLOCK
-from .kernel import Compiled, Kernel, Piece, compiled
+from .kernel import Compiled, Piece, compiled
 from .plan import Chunk, Plan
 
 _PIECE_SECONDS = 0.1
-_FIRST_PIECE_VALUES = 2**25  # Values updated or drawn in a first piece, before any is timed.
 _GROWTH = 8
 
 Reports = dict[str, np.ndarray]
@@ -33,9 +32,8 @@ class _Program:
     """A chunk's kernel and arguments on one device."""
 
     compiled: Compiled
-    floats: Any
-    arrays: list[Any]
-    allowance: float  # The tile-rounds in a task's first piece.
+    arguments: Any
+    allowance: float = 0  # The tile-rounds in a task's first piece.
 
 
 class Workers:
@@ -77,28 +75,43 @@ class Workers:
         self._local.kernel = None
 
     def _load(self, index: int) -> _Program:
+        """Compile if need be, and give this thread a carry of the right shape to overwrite."""
         chunk, device = self._plan.chunks[index], self._local.device
         with self._loading.setdefault((chunk.kernel, device), threading.Lock()):
             if (index, device) not in self._programs:
-                floats, *arrays = (_like(x) for x in (chunk.floats, *chunk.arrays))
+                code = compiled(chunk.kernel, device, chunk.arguments)
                 self._programs[index, device] = _Program(
-                    compiled(chunk.kernel, device, floats, tuple(arrays)),
-                    jax.device_put(chunk.floats, device),
-                    jax.device_put(chunk.arrays, device),
-                    _first_allowance(chunk.kernel),
+                    code, jax.device_put(chunk.arguments, device)
                 )
-        return self._programs[index, device]
+            program = self._programs[index, device]
+            if self._local.kernel != chunk.kernel:
+                zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.compiled.carry)
+                self._local.kernel, self._local.carry = chunk.kernel, jax.device_put(zeros, device)
+            program.compiled.allowance = program.compiled.allowance or self._time(program, chunk)
+            program.allowance = program.allowance or program.compiled.allowance
+        return program
+
+    def _time(self, program: _Program, chunk: Chunk) -> float:
+        """How many rounds fit in a piece, from short trial runs: a step may be very slow."""
+        for rounds in (2, 8, 2 * BLOCK):
+            _, seconds = self._call(program, chunk, Piece(0, 0, 1, -1, np.array([rounds])))
+            if seconds > _PIECE_SECONDS:
+                break
+        return max(1, rounds * min(_PIECE_SECONDS / seconds, _GROWTH**2))
+
+    def _call(self, program: _Program, chunk: Chunk, piece: Piece) -> tuple[Reports, float]:
+        if self._stopped.is_set():
+            raise CancelledError
+        started = time.perf_counter()
+        self._local.carry, reports = program.compiled.run(
+            program.arguments, piece.pack(chunk.kernel.slots), self._local.carry
+        )
+        return {k: np.asarray(v) for k, v in reports.items()}, time.perf_counter() - started
 
     def _run(self, task: Task) -> Reports:
         with self._plan.request.precision():
             program, chunk = self._load(task.chunk), self._plan.chunks[task.chunk]
             record, kernel = self._plan.request.record, chunk.kernel
-            if self._local.kernel != kernel:
-                self._local.kernel = kernel
-                self._local.carry = jax.tree.map(
-                    lambda x: jax.device_put(np.zeros(x.shape, x.dtype), self._local.device),
-                    program.compiled.carry,
-                )
             seeds, parts = task.seeds, []
             while seeds:
                 tiles = int(min(program.allowance // (record[-1] + 1), kernel.slots // len(record)))
@@ -113,22 +126,16 @@ class Workers:
         tiles = -(-len(seeds) // kernel.seeds)
         t, allowance, parts = -1, program.allowance, []
         while len(record):
-            if self._stopped.is_set():
-                raise CancelledError
             end = t + max(1, int(allowance)) if tiles == 1 else record[-1]
             if end < record[-1] and allowance >= 2 * BLOCK:
                 end -= end % BLOCK  # Splitting a block would change its rounding.
             count = min(kernel.slots, int(np.searchsorted(record, end, "right")))
             stops = record[:count] if count else np.array([max(end, 1)])
 
-            started = time.perf_counter()
             piece = Piece(self._plan.request.key, seeds.start, len(seeds), t, stops)
-            self._local.carry, reports = program.compiled.run(
-                program.floats, program.arrays, piece.pack(kernel.slots), self._local.carry
-            )
-            reports = {name: np.asarray(values) for name, values in reports.items()}
+            reports, seconds = self._call(program, chunk, piece)
             rounds = int(stops[-1]) - t
-            speed = tiles * rounds / (time.perf_counter() - started)
+            speed = tiles * rounds / seconds
             if tiles * rounds > allowance / 4 or tiles * rounds > speed * _PIECE_SECONDS:
                 allowance = min(_GROWTH * max(allowance, 1), speed * _PIECE_SECONDS)
             if t < 0:  # Later rounds can be far cheaper, and must not set the pace of a new tile.
@@ -140,16 +147,6 @@ class Workers:
             with self._lock:
                 self.done += len(seeds) * rounds
         return _concatenate(parts, axis=1)
-
-
-def _like(array: np.ndarray) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, array.dtype)
-
-
-def _first_allowance(kernel: Kernel) -> float:
-    outline = kernel.probe.outline
-    values = kernel.cells * sum(x.size for x in jax.tree.leaves(outline.state))
-    return _FIRST_PIECE_VALUES / (kernel.seeds * (values + 16 * outline.words_per_round + 1))
 
 
 def _by_tile(reports: np.ndarray, tiles: int, stops: int, chunk: Chunk) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""A linear recursion, a block of rounds at a time: the same path, with its sums regrouped."""
+"""A one-step weighting, a block of rounds at a time: the same path, with its sums regrouped."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -9,6 +10,7 @@ from jax import Array, lax
 from ..fusion import together, when
 from ..process import Shortcut
 from ..tile import Runs, Tile
+from ..weightings.gains import Harmonic
 
 _DEGREES = 6
 _FEWEST_CELLS = 16  # With fewer, the full product is as quick.
@@ -23,38 +25,59 @@ class LinearBlocks(Shortcut):
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
         def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:
-            gains = tile.map_cells(lambda cell: cell.weighting.gain(rounds.astype(float)))
-            weights, loss = _weights(gains, tile.process.natural[:, None], wanted)
-            weights *= jnp.sqrt(tile.process.covariance)[:, None]
-            return states._replace(error=_update(states.error, weights, loss, draws[0], wanted))
+            gains, memory = block_gains(states.memory, rounds, wanted, tile)
+            natural = tile.map_cells(lambda cell: cell.contamination.natural(rounds.astype(float)))
+            may_overshoot = not isinstance(tile.process.weighting, Harmonic)
+            weights, loss = _weights(gains, gains * natural, wanted, may_overshoot)
+            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)
+            y = states.error.reshape(tile.cells, -1)
+            y = _update(y, weights, loss, noise.reshape(len(rounds), -1), wanted)
+            return states._replace(error=y.reshape(states.error.shape), memory=memory)
 
         return tile.steps(carry, t0, t1, leap)
+
+
+def block_gains(memory: Any, rounds: Array, wanted: Array, tile: Tile) -> tuple[Array, Any]:
+    """Gains over cells and rounds, and the new memory, which is the same for every seed."""
+    gains, after = tile.map_cells(
+        lambda cell, memory: cell.weighting.gains(memory, rounds.astype(float), wanted),
+        jax.tree.map(lambda x: x[:, 0], memory),
+    )
+    return gains, jax.tree.map(
+        lambda x, like: jnp.broadcast_to(x[:, None], like.shape), after, memory
+    )
 
 
 def _dot(a: Any, b: Any) -> Array:
     return jnp.dot(a, b, precision=lax.Precision.HIGHEST)
 
 
-def _weights(gains: Array, natural: Array, wanted: Array) -> tuple[Array, Array]:
+def _weights(gains: Array, pull: Array, wanted: Array, may_overshoot: bool) -> tuple[Array, Array]:
     """The weight of each round's noise at the last wanted round, and the loss over those wanted.
 
-    Weights of unwanted rounds continue the others smoothly, and must be masked.
+    A round keeps ``1 - pull`` of the error. Weights of unwanted rounds continue the others
+    smoothly, and must be masked.
     """
-    size = len(wanted)
-    k = jnp.arange(size)
-    first, last = jnp.min(jnp.where(wanted, k, size)), jnp.max(jnp.where(wanted, k, 0))
-    ends = jnp.append(k, first - 1)
+    k = jnp.arange(len(wanted))
+    first, last = jnp.min(jnp.where(wanted, k, len(k))), jnp.max(jnp.where(wanted, k, 0))
     # Column e adds the rounds after ends[e] up to the last, or takes away those in between.
+    ends = jnp.append(k, first - 1)
     spans = (k[:, None] <= last).astype(float) - (k[:, None] <= ends)
-    log_kept = _dot(jnp.maximum(jnp.log1p(-gains * natural), -100), spans)
-    return gains * jnp.exp(log_kept[:, :-1]), -jnp.expm1(log_kept[:, -1:])
+    # A user's gain need not be finite outside the rounds that are played.
+    pull = jnp.where(wanted | jnp.isfinite(pull), pull, 0)
+    log_kept = _dot(jnp.maximum(jnp.log1p(jnp.maximum(-pull, pull - 2)), -100), spans)
+    kept, loss = jnp.exp(log_kept), -jnp.expm1(log_kept)
+    if may_overshoot:
+        flipped = _dot((pull > 1).astype(float), spans) % 2 != 0
+        kept, loss = jnp.where(flipped, -kept, kept), jnp.where(flipped, 1 + kept, loss)
+    return gains * kept[:, :-1], loss[:, -1:]
 
 
 def _update(y: Array, weights: Array, loss: Array, noise: Array, wanted: Array) -> Array:
     def full(y: Array) -> Array:
         return y + (_dot(jnp.where(wanted, weights, 0), noise) - loss * y)
 
-    if len(y) < _FEWEST_CELLS or y.dtype != np.float32:
+    if len(y) < _FEWEST_CELLS or len(wanted) < 4 * _DEGREES or y.dtype != np.float32:
         return full(y)
 
     # After the first rounds, weights are polynomials in the round to within float32's rounding.

@@ -1,91 +1,169 @@
-"""Exact variances for section 2, as multiples of the covariance, in float64."""
+"""The theory of section 2, in float64. Variances are multiples of the noise's covariance."""
 
-from collections.abc import Callable
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import dtbsv
+from scipy.optimize import brentq
+from scipy.special import exprel, gamma, poch
 
-_DIRECT_ROUNDS = 2048
-_CHUNK = 2**15
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
+from .. import checks
+from ..engine.grid import build as build_grid
+from .harmonic import harmonic_variance
+from .process import MeanEstimation
 
-Coefficients = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+_TERMS = 2000  # Of a series, before the Euler-Maclaurin formula takes over.
 
 
-def uniform_variance(alpha: float, t: ArrayLike) -> np.ndarray:
+class Rate(NamedTuple):
+    """``V_t ~ constant * t^exponent``, times ``log t`` if ``logarithmic``."""
+
+    constant: float
+    exponent: float
+    logarithmic: bool = False
+
+
+def _rounds(t: ArrayLike) -> np.ndarray:
+    rounds = checks.array("t", t)
+    if (bad := (rounds < 1) | (rounds > 1e18) | (rounds % 1 != 0)).any():
+        raise ValueError(f"t must be whole rounds from 1 to 1e18, got {rounds[bad][0]}.")
+    return rounds.astype(np.int64)
+
+
+def _by_alpha(function: Any, alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
+    """``function(alpha, rounds)`` for each distinct alpha, with the two broadcast together."""
+    alphas, rounds = np.broadcast_arrays(checks.array("alpha", alpha), _rounds(t))
+    values = np.empty(alphas.shape)
+    for value in np.unique(alphas):
+        here = alphas == value
+        values[here] = function(checks.fraction("alpha", value), rounds[here])
+    return values[()]
+
+
+def uniform_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """Theorem 1."""
-    return harmonic_variance(1, 1, alpha, t)
+    return _by_alpha(lambda a, t: harmonic_variance(1, 1, 1 - a, t), alpha, t)
 
 
-def anchored_variance(alpha: float, t: ArrayLike) -> np.ndarray:
-    """The variance under the paper's w-hat (its equation 7)."""
-    return harmonic_variance(1 - alpha, 1 - alpha, alpha, t)
+def anchored_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
+    """Proposition 1: the variance under the paper's w-hat, normalised to sum to 1."""
+    return _by_alpha(lambda a, t: harmonic_variance(1 - a, 1 - a, 1 - a, t), alpha, t)
 
 
 def optimal_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """``1 / (1 + (t - 1)(1 - alpha)^2)``: the least for any linear unbiased estimator."""
-    return 1 / (1 + (np.asarray(t) - 1) * (1 - np.asarray(alpha)) ** 2)
+    return _by_alpha(lambda a, t: 1 / (1 + (t - 1) * (1 - a) ** 2), alpha, t)
 
 
-def recursion(coefficients: Coefficients, t: np.ndarray) -> np.ndarray:
-    """``V_k = factor_k V_{k-1} + term_k`` from ``V_1 = 1``, at the sorted rounds ``t``."""
-    values, last = np.ones(len(t)), 1.0
-    for first in range(2, t[-1] + 1, _CHUNK):
-        rounds = np.arange(first, min(first + _CHUNK, t[-1] + 1))
-        factor, term = coefficients(rounds.astype(float))
-        band = np.zeros((2, len(rounds)), order="F")
-        band[1, :-1] = -factor[1:]
-        chunk = dtbsv(1, band, np.r_[term[0] + factor[0] * last, term[1:]], lower=1, diag=1)
-        wanted = slice(*np.searchsorted(t, [first, rounds[-1] + 1]))
-        values[wanted], last = chunk[t[wanted] - first], chunk[-1]
-    return values
+def variance_floor(t: ArrayLike) -> np.ndarray:
+    """Theorem 3's ``1 / t``, which no weighting beats at any alpha."""
+    return 1 / _rounds(t)
 
 
-def harmonic_variance(scale: float, rate: float, alpha: float, t: ArrayLike) -> np.ndarray:
-    """``V_t = (1 - b g_t)^2 V_{t-1} + g_t^2`` for the gains ``scale / (1 + (t - 1) rate)``."""
+def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> np.ndarray:
+    """For any linear weighting, with ``MeanEstimation``'s ``schedule``, ``n`` and ``origins``."""
 
-    def coefficients(k: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gain = scale / (1 + (k - 1) * rate)
-        return (1 - (1 - alpha) * gain) ** 2, gain**2
+    def one(alpha: float, t: np.ndarray) -> np.ndarray:
+        (cell,) = build_grid(MeanEstimation(alpha, weighting, **fields), {}).cells
+        rounds, place = np.unique(t, return_inverse=True)
+        return cell.prepare(int(rounds[-1])).exact_multiple(rounds)[place]  # type: ignore[attr-defined]
 
-    if scale == 0:
-        return np.ones(np.shape(t))
-    rounds, place = np.unique(np.asarray(t, np.int64), return_inverse=True)
-    switch = min(int(rounds[-1]), max(_DIRECT_ROUNDS, 32 * len(rounds)))
-    early = recursion(coefficients, np.append(rounds[rounds <= switch], switch))
-    kappa, late = scale / rate, rounds[rounds > switch]
-    later = [
-        _closed_form(early[-1], switch, part, kappa, 1 / rate - 1, (1 - alpha) * kappa)
-        for part in (late[i : i + _CHUNK] for i in range(0, len(late), _CHUNK))
-    ]
-    return np.concatenate([early[:-1], *later])[place]
+    return _by_alpha(one, alpha, t)
 
 
-def _closed_form(
-    variance: float, s: int, rounds: np.ndarray, kappa: float, shift: float, beta: float
-) -> np.ndarray:
-    """Go on from ``V_s`` with gains ``kappa / (k + shift)``, where ``beta = b kappa``.
+def theorem2_bounds(alpha: ArrayLike, t: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """As printed, for ``t >= 3``. The lower bound holds; see ``theorem2_failure`` for the upper."""
+    bracket = _by_alpha(lambda a, t: 1 / t + t**-2.0 + t ** (2.0 * a - 2), alpha, t)
+    return bracket / 2, 4 * bracket
 
-    This is Theorem 1's sum of gamma ratios, by Stirling's series and the Euler-Maclaurin formula.
-    Differences of ``gammaln`` would lose seven digits at a billion rounds.
+
+def theorem2_failing_alphas() -> tuple[float, float]:
+    """The open interval of alphas at which the printed upper bound fails for large t."""
+    return 3 / 8, brentq(lambda alpha: uniform_constant(alpha) - 4, 0.6, 0.7, xtol=1e-14)
+
+
+def theorem2_failure(alpha: float) -> float:
+    """The first round at which the printed upper bound fails; infinity if none up to 1e15."""
+
+    def fails(t: int) -> bool:
+        return bool(uniform_variance(alpha, t) > theorem2_bounds(alpha, t)[1])
+
+    low, high = 3, 10**15
+    if not fails(high):
+        return math.inf
+    while high - low > 1:
+        middle = max(low + 1, math.isqrt(low * high))
+        low, high = (low, middle) if fails(middle) else (middle, high)
+    return high
+
+
+def uniform_sandwich(alpha: ArrayLike, t: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds that do hold: ``B_t = t^(2a-2) sum_{k<=t} k^(-2a)``, and ``B_t / Gamma(1+a)^2``."""
+
+    def lower(alpha: float, t: np.ndarray) -> np.ndarray:
+        s, start, end = 2 * alpha, _TERMS + 0.5, np.maximum(t, _TERMS) + 0.5
+        head = np.cumsum(np.arange(1.0, _TERMS + 1) ** -s)[np.minimum(t, _TERMS) - 1]
+        span = np.log(end / start)
+        integral = start ** (1 - s) * span * exprel((1 - s) * span)
+        return t ** (s - 2.0) * (head + integral + s / 24 * (end ** (-s - 1) - start ** (-s - 1)))
+
+    bound = _by_alpha(lower, alpha, t)
+    return bound, bound / gamma(1 + np.asarray(alpha)) ** 2
+
+
+def _gamma_series(alpha: float, shift: float) -> float:
+    """``sum_{k>=2} (Gamma(k + shift) / Gamma(k + shift + alpha))^2``, continued below 1/2.
+
+    At 1/2 it is the part left when ``log t`` is taken from the sum up to ``t``.
     """
-    t = rounds[:, None].astype(float)
-    y = t + shift + (1 - beta) / 2
+    head = np.sum(poch(np.arange(2, _TERMS + 1) + shift, alpha) ** -2.0)
+    y = _TERMS + shift + alpha / 2
+    tail = -math.log(y) if alpha == 0.5 else y ** (1 - 2 * alpha) / (2 * alpha - 1)
+    return head + tail + alpha / 12 * ((alpha**2 - 1) / (2 * alpha + 1) - 1) * y ** (-1 - 2 * alpha)
 
-    def kept(k: ArrayLike) -> np.ndarray:
-        """The product of ``(1 - beta / (j + shift))^2`` over rounds ``k < j <= t``."""
-        log_ratio = np.log1p((k - t) / y)
-        correction = (beta**2 - 1) / (24 * y**2) * np.expm1(-2 * log_ratio)
-        return np.exp(2 * beta * (log_ratio - correction))
 
-    def term(k: ArrayLike) -> np.ndarray:
-        return (kappa / np.add(k, shift)) ** 2 * kept(k)
+def uniform_constant(alpha: float) -> float:
+    """``K`` in ``V_t ~ 1 / ((1 - 2a) t) + K t^(2a-2)``; at 1/2, in ``(log t + K) / t``."""
+    alpha = checks.fraction("alpha", alpha)
+    return float(gamma(1 + alpha) ** -2 + _gamma_series(alpha, 0))
 
-    # Integrate over log(k + ...), back from t + 1/2 to s + 1/2 or to where the terms vanish.
-    span = np.minimum(-np.log1p((s - t) / (y + 0.5)), 40 / max(2 * beta - 1, 1))
-    back = span * (_NODES + 1) / 2
-    integrand = term(t + 0.5 + (y + 0.5) * np.expm1(-back)) * (y + 0.5) * np.exp(-back)
-    integral = span / 2 * (integrand @ _NODE_WEIGHTS)[:, None]
-    ends = (term(s + 1) - term(s) - term(t + 1) + term(t)) / 24
-    return (variance * kept(s) + integral + ends)[:, 0]
+
+def anchored_constant(alpha: float) -> float:
+    """The same constant for the paper's w-hat."""
+    if checks.fraction("alpha", alpha) == 1:
+        return 1.0
+    shift = alpha / (1 - alpha)
+    return float(poch(1 + shift + alpha, 1 - alpha) ** 2 + _gamma_series(alpha, shift))
+
+
+def uniform_asymptote(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
+    """Both leading terms of Theorem 1. Near ``alpha = 1/2``, one alone is poor."""
+
+    def both(a: float, t: np.ndarray) -> np.ndarray:
+        first = np.log(t) / t if a == 0.5 else 1 / ((1 - 2 * a) * t)
+        return first + uniform_constant(a) * t ** (2.0 * a - 2)
+
+    return _by_alpha(both, alpha, t)
+
+
+def uniform_rate(alpha: float) -> Rate:
+    """The leading term of Theorem 1, which changes phase at ``alpha = 1/2``."""
+    if checks.fraction("alpha", alpha) < 0.5:
+        return Rate(1 / (1 - 2 * alpha), -1)
+    return Rate(1, -1, True) if alpha == 0.5 else Rate(uniform_constant(alpha), 2 * alpha - 2)
+
+
+def optimal_rate(alpha: float) -> Rate:
+    """With alpha known, the rate is ``1 / t`` at every alpha below 1."""
+    return Rate((1 - alpha) ** -2, -1) if checks.fraction("alpha", alpha) < 1 else Rate(1, 0)
+
+
+def alpha_star(t: float = math.inf) -> float:
+    """Theorem 4's threshold: above it, w-hat beats uniform weights at round ``t >= 2``."""
+    if t == math.inf:
+        return brentq(lambda a: uniform_constant(a) - anchored_constant(a), 0.6, 0.99, xtol=1e-14)
+    t = checks.integer("t", t, 2, 10**18)
+    return brentq(
+        lambda a: uniform_variance(a, t) / anchored_variance(a, t) - 1, 0.4, 0.9, xtol=1e-14
+    )

@@ -27,7 +27,10 @@ class Layout:
         self._grid, self._plan = grid, plan
         self._t = plan.request.record
         self._observed = {k: m for c in plan.chunks for k, m in c.kernel.probe.metrics.items()}
-        described = [cell.describe() for cell in plan.cells]
+        self._readings = plan.request.readings
+        described = [
+            self._readings.describe(cell, next(iter(self._observed))) for cell in plan.cells
+        ]
         self._metrics: dict[str, list[Metric]] = {}
         for name, like in self._observed.items():
             default = Metric(low=0, high=1) if like.dtype == bool else Metric()
@@ -59,31 +62,23 @@ class Layout:
             arrays[name][corner] = values
 
         for i, cell in enumerate(self._plan.cells):
-            for metric, values in cell.exact(self._t).items():
+            for metric, values in self._readings.exact(cell, self._t).items():
                 put(i, f"{metric}_exact", metric, values)
             for name, guide in cell.guides(self._t).items():
-                put(
-                    i,
-                    name,
-                    guide.metric,
-                    guide.values,
-                    guide_for=guide.metric,
-                    long_name=guide.label,
-                )
+                attrs = {"guide_for": guide.metric, "long_name": guide.label}
+                put(i, name, guide.metric, guide.values, **attrs)
         return {k: self._variable(labels[k][0], array, labels[k][1]) for k, array in arrays.items()}
 
     def estimates(self, moments: dict[str, Moments], theory: dict[str, xr.Variable]) -> xr.Dataset:
         variables = {}
         for name, found in moments.items():
-            known = (
-                np.reshape([getattr(m, field) for m in self._metrics[name]], (-1, 1, *axes))
-                for field in ("low", "high", "heavy", "tail_index")
-                for axes in [[1] * len(self._shape(name))]
+            fields = [(m.low, m.high, m.heavy, m.tail_index) for m in self._metrics[name]]
+            low, high, heavy, index = np.reshape(
+                np.transpose(fields), (4, -1, *[1] * (found.mean.ndim - 1))
             )
+            errors = found.standard_error, *interval(found, low, high, heavy > 0, index)
             variables[name] = self._variable(name, found.mean, self._description(name))
-            for suffix, values in zip(
-                SUFFIXES[1:], (found.standard_error, *interval(found, *known))
-            ):
+            for suffix, values in zip(SUFFIXES[1:], errors):
                 variables[name + suffix] = self._variable(name, values, {})
         return self._dataset(variables | theory, {})
 
@@ -99,14 +94,19 @@ class Layout:
         observed = (chunk.kernel.probe.metrics for chunk in self._plan.chunks)
         return tuple(np.max([m[metric].shape for m in observed if metric in m], axis=0))
 
+    def _first(self, metric: str) -> Metric:
+        """The metric as the first cell that has it describes it."""
+        chunk = next(c for c in self._plan.chunks if metric in c.kernel.probe.metrics)
+        return self._metrics[metric][chunk.cells[0]]
+
     def _description(self, metric: str) -> dict[str, str]:
-        first = self._metrics[metric][0]
+        first = self._first(metric)
         scale = {True: "log", False: "linear", None: "auto"}[first.log]
         return {"long_name": first.label or metric, "scale": scale}
 
     def _variable(self, metric: str, values: np.ndarray, attrs: dict, *last: str) -> xr.Variable:
         axes = range(len(self._observed[metric].shape))
-        dims = self._metrics[metric][0].dims or [f"{metric}_{i}" for i in axes]
+        dims = self._first(metric).dims or [f"{metric}_{i}" for i in axes]
         values = values.reshape(*self._grid.shape, *values.shape[1:])
         return xr.Variable([*self._grid.axes, "t", *dims, *last], values, attrs)
 
@@ -130,4 +130,6 @@ class Layout:
             "device": f"{len(self._plan.workers)} x {request.devices[0].device_kind}",
             **_VERSIONS,
         }
+        if self._readings.levels is not None:
+            coords = coords | {"epsilon": self._readings.levels}
         return xr.Dataset(variables, grid.axes | {"t": self._t} | coords | grid.fixed, attrs)

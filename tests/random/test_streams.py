@@ -32,9 +32,10 @@ def test_transforms_are_accurate_to_float32_on_all_words():
     )
     u = np.asarray(transforms.uniform(words), float)
     assert u.min() > 0 and u.max() < 1
-    np.testing.assert_allclose(u, (words + 0.5) / 2**32, rtol=2e-7)
+    turns = np.asarray(words) / 2**32
+    np.testing.assert_allclose(u, turns + 2**-33, rtol=2e-7)
     np.testing.assert_allclose(transforms.exponential(words), -np.log(u), rtol=4e-7)
-    np.testing.assert_allclose(transforms.cosine(words), np.cos(words / 2**31 * np.pi), atol=4e-7)
+    np.testing.assert_allclose(transforms.cosine(words), np.cos(2 * np.pi * turns), atol=4e-7)
 
 
 class Draws(jc.Process):

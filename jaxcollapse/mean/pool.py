@@ -1,0 +1,36 @@
+"""The natural share of a pool whose examples each have their own origin."""
+
+from typing import Any, Self
+
+from jax import Array
+
+from ..contamination import Contamination
+from ..parts import Part, PerCell, derived
+from ..random import alias
+from ..random.rng import Rng
+
+
+class Origins(Part):
+    """Binomial counts among ``n`` examples: from a table, if the fraction never changes."""
+
+    n: int
+    first: float = 0.0  # The count that the table's outcome 0 stands for.
+    table: Any = derived()
+
+    @classmethod
+    def build(cls, n: int, contamination: Contamination) -> Self:
+        if contamination.schedule or alias.binomial_size(n) > alias.MAX_SIZE:
+            return cls(n)
+        table, first = alias.binomial_table(n, contamination.complement)
+        return cls(n, first).replace(table=PerCell(table))
+
+    def natural(self, expected: Array, rng: Rng) -> Array:
+        if self.table is None:
+            return rng.binomial(self.n, expected.clip(0, 1)) / self.n
+        word = rng.bits()
+        return self.share(word, self.table[alias.column(word, self.table.shape[-1])])
+
+    def share(self, word: Array, entry: Array) -> Array:
+        """The natural share, from a word and the table's entry for it."""
+        count = alias.outcome(word, entry, self.table.shape[-1]).astype(float)
+        return count * (1 / self.n) + self.first / self.n

@@ -1,0 +1,51 @@
+"""Walker's alias method: an exact draw from a fixed law on integers, with one word and one look-up."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.special import gammaln, xlog1py, xlogy
+
+MAX_SIZE = 1024
+
+
+def binomial_size(n: int) -> int:
+    """A table size that holds all of any Binomial(n, p) but a chance far below 2^-32."""
+    return 1 << (min(n + 1, math.ceil(7 * math.sqrt(n)) + 32) - 1).bit_length()
+
+
+def binomial_table(n: int, p: float) -> tuple[np.ndarray, int]:
+    """A table for Binomial(n, p), and the count that its outcome 0 stands for."""
+    size = binomial_size(n)
+    first = max(0, min(round(n * p) - size // 2, n + 1 - size))
+    k = np.arange(first, min(first + size, n + 1))
+    logs = xlogy(k, p) + xlog1py(n - k, -p) - gammaln(k + 1) - gammaln(n - k + 1)
+    return table(np.pad(np.exp(logs - logs.max()), (0, size - len(k)))), first
+
+
+def table(weights: np.ndarray) -> np.ndarray:
+    """For a power-of-two number of weights: words with a threshold above, and an alias below."""
+    size = len(weights)
+    share = (weights * (size / weights.sum())).tolist()
+    alias = list(range(size))
+    small, large = ([i for i in range(size) if (share[i] < 1) == below] for below in (True, False))
+    while small and large:
+        i = small.pop()
+        alias[i] = j = large[-1]
+        share[j] -= 1 - share[i]
+        if share[j] < 1:
+            small.append(large.pop())
+    steps = 2**32 // size
+    thresholds = np.clip(np.rint(np.array(share) * steps), 0, steps - 1).astype(np.int64)
+    return (thresholds * size + alias).astype(np.uint32)
+
+
+def column(word: Array, size: int) -> Array:
+    """Which entry of the table a word looks up."""
+    return (word & np.uint32(size - 1)).astype(np.int32)
+
+
+def outcome(word: Array, entry: Array, size: int) -> Array:
+    """The draw, from a word and the entry that it looked up."""
+    return column(jnp.where(word | np.uint32(size - 1) < entry, word, entry), size)
