@@ -54,15 +54,24 @@ def add_squares(sums: np.ndarray, stop: int, errors: np.ndarray) -> None:
 @threaded
 @tuned
 def mean_numba(
-    rng: Generator, sums: np.ndarray, alphas: np.ndarray, record: np.ndarray, blocks: int
+    rng: Generator,
+    sums: np.ndarray,
+    alphas: np.ndarray,
+    record: np.ndarray,
+    blocks: int,
+    df: float | None = None,
 ) -> None:
+    """Gaussian noise, or Student's with ``df`` degrees of freedom."""
     noise = np.empty(BLOCK, f32)
     for _ in range(blocks):
         y, stop = np.zeros((len(alphas), BLOCK), f32), 0
         for t in range(1, record[-1] + 1):
             gain = f32(1 / t)
             for s in range(BLOCK):
-                noise[s] = gain * f32(rng.standard_normal())
+                if df is None:
+                    noise[s] = gain * f32(rng.standard_normal())
+                else:
+                    noise[s] = gain * f32(rng.standard_t(df) * np.sqrt((df - 2) / df))
             for a in range(len(alphas)):
                 kept = f32(1) - (f32(1) - alphas[a]) * gain
                 for s in range(BLOCK):
@@ -139,6 +148,45 @@ def walk_numba(
                         alive += height[a, s] > 0
                     sums[:, stop, a] += alive
                 stop += 1
+
+
+def _walk_numpy(
+    rng: Generator, sums: np.ndarray, alphas: np.ndarray, record: np.ndarray, blocks: int
+) -> None:
+    for _ in range(blocks):
+        ups, alive = np.zeros((len(alphas), 8192), np.int16), np.ones((len(alphas), 8192), bool)
+        stop = 0
+        for t in range(1, record[-1] + 1):
+            ups += rng.random(8192, f32) < alphas[:, None]
+            alive &= ups > t // 2
+            if t == record[stop]:
+                sums[:, stop] += np.count_nonzero(alive, axis=1)
+                stop += 1
+
+
+walk_numpy = threaded(_walk_numpy, block=8192)
+
+
+def _three_point_numpy(
+    rng: Generator, sums: np.ndarray, alphas: np.ndarray, record: np.ndarray, blocks: int, n: int
+) -> None:
+    """The model of ``three_point_numba``, vectorised over the seeds that round 0 leaves wrong."""
+    for _ in range(blocks):
+        size = rng.binomial(8192, (1 - 1 / n) ** n)
+        lead, wrong = np.zeros((size, len(alphas)), np.int16), np.ones((size, len(alphas)), bool)
+        stop = 0
+        for t in range(1, record[-1] + 1):
+            arrivals = rng.binomial(n, 1 / n, size)
+            for k in range(arrivals.max()):
+                seeds = np.flatnonzero(arrivals > k)
+                lead[seeds] += (rng.random((len(seeds), 1), f32) < alphas) * np.int16(2) - 1
+            wrong &= (lead > 0) | (arrivals == 0)[:, None]
+            if t == record[stop]:
+                sums[:, stop] += wrong.sum(0) / [[n], [n**2]]
+                stop += 1
+
+
+three_point_numpy = threaded(_three_point_numpy, block=8192)
 
 
 @threaded

@@ -45,12 +45,12 @@ class Noise(Named):
         return self
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
-        """Draws whose last axis is the dimension."""
+        """Draws whose last axis is the dimension, unless that is 1."""
         raise NotImplementedError
 
-    def average(self, rng: Rng, n: int, d: int) -> Array:
+    def average(self, rng: Rng, n: int, shape: tuple[int, ...]) -> Array:
         """The mean of ``n`` draws."""
-        return self.sample(rng, (d,)) if n == 1 else self.sample(rng, (n, d)).mean(0)
+        return self.sample(rng, shape) if n == 1 else self.sample(rng, (n, *shape)).mean(0)
 
 
 class Gaussian(Noise):
@@ -59,8 +59,8 @@ class Gaussian(Noise):
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return rng.normal(shape)
 
-    def average(self, rng: Rng, n: int, d: int) -> Array:
-        return rng.normal(d) * n**-0.5
+    def average(self, rng: Rng, n: int, shape: tuple[int, ...]) -> Array:
+        return rng.normal(shape) * n**-0.5
 
 
 class Uniform(Noise):
@@ -147,7 +147,7 @@ class Resample(Noise):
         standard = left @ right * math.sqrt(len(columns))
         if self.data.ndim == 2 and axes is not None:
             standard = standard @ axes
-        return self.replace(standard=standard.reshape(self.data.shape))
+        return self.replace(standard=standard[:, 0] if columns.shape[1] == 1 else standard)
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         words = rng.bits(shape if self.standard.ndim == 1 else shape[:-1])
@@ -209,7 +209,7 @@ def parse(value: Any) -> Noise:
     if callable(value) and not isinstance(value, type):
         return Sampler(value)
     if np.iterable(value):
-        return Resample(value)
+        return Resample(checks.array("noise", value))
     raise TypeError(
         f"noise must be a name, a sampler or data; got {checks.show(value)}. In a sweep, a list "
         "holds several noises: write jc.noises.Resample(data) for one."

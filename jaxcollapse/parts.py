@@ -40,12 +40,13 @@ def converted(default: Any, convert: Callable[[Any], Any]) -> Any:
 
 @cache
 def annotation_words(field: dataclasses.Field) -> frozenset[str]:
-    """The type names in a field's annotation, whether that is a string or an object."""
-    return frozenset(re.findall(r"\w+", str(field.type)))
+    """The type names in a field's annotation, be it a string or an object; none for a function."""
+    words = frozenset(re.findall(r"\w+", str(field.type)))
+    return frozenset() if "Callable" in words else words
 
 
 def takes_arrays(field: dataclasses.Field) -> bool:
-    return bool(annotation_words(field) & {"Array", "ArrayLike", "NDArray", "ndarray"})
+    return any("Array" in word or word == "ndarray" for word in annotation_words(field))
 
 
 def _coerce(field: dataclasses.Field, value: Any) -> Any:

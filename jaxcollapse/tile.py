@@ -21,8 +21,8 @@ from .random.streams import Draw, Streams
 BLOCK = 32
 """Rounds whose random numbers are drawn together. Blocks end on multiples of it."""
 
-_BLOCK_WORDS = 2**12
-_SHORTEST_LEAP = 6  # Fewer rounds are quicker one by one.
+_BLOCK_WORDS = 2**15
+_LARGE_LEAF = 16
 
 
 class Outline(NamedTuple):
@@ -49,7 +49,7 @@ class Runs(NamedTuple):
     draws: list[Array]
 
 
-Leap = Callable[[Any, list[Array], Array, Array], Any]
+Play = Callable[[Any, list[Array], Array, Array, Array], Any]
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,14 @@ class Tile:
             self._own, *arguments
         )
 
-    def map_runs(self, function: Callable[..., Any], states: Any, draws: Sequence[Array]) -> Any:
+    def map_runs(
+        self, function: Callable[..., Any], states: Any, draws: Sequence[Array], axes: Any = -1
+    ) -> Any:
         """``function(process, state, draws)`` for each run. Cells share the draws."""
 
         def cell(process: Any, states: Any) -> Any:
-            return jax.vmap(partial(function, process), -1, -1, axis_size=self.seeds)(states, draws)
+            run = partial(function, process)
+            return jax.vmap(run, (axes, -1), axes, axis_size=self.seeds)(states, draws)
 
         return self.map_cells(cell, states)
 
@@ -112,42 +115,52 @@ class Tile:
 
     def resume(self, states: Any, t: Array) -> Runs:
         """The plain carry for states after round ``t``."""
-        after, draws = t - t % self._block, enumerate(self._outline.step_draws)
-        return Runs(states, [self.streams.block(d, site, after, self._block) for site, d in draws])
+        block = self._outline.block
+        after, draws = t - t % block, enumerate(self._outline.step_draws)
+        return Runs(states, [self.streams.block(d, site, after, block) for site, d in draws])
 
-    def steps(self, runs: Runs, t0: Array, t1: Array, leap: Leap | None = None) -> Runs:
-        """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``.
+    def blocks(self, runs: Runs, t0: Array, t1: Array, play: Play) -> Runs:
+        """Go from round ``t0`` to ``t1`` a block at a time, drawing what ``step`` would.
 
-        ``leap(states, draws, rounds, wanted)`` may replace the steps within one block. It gets the
-        block's round numbers, a mask of those to play, and each of ``step``'s draws for them all.
+        ``play(states, draws, rounds, t, end)`` returns the states after round ``end`` from those
+        after round ``t``. It gets the whole block's round numbers, and each draw for them all.
         """
+        block = self._outline.block
 
         def within_block(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
             t, (states, draws) = loop
-            after = t - t % self._block
-            end = jnp.minimum(after + self._block, t1)
+            after = t - t % block
+            end = jnp.minimum(after + block, t1)
             draws = when(t == after, lambda _: self.resume(None, t).draws, draws)
-
-            def one_round(t: Array, states: Any) -> Any:
-                def step(process: Any, state: Any, draws: Sequence[Array]) -> Any:
-                    return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
-
-                return self.map_runs(step, states, [draw[t - after - 1] for draw in draws])
-
-            if leap:
-                rounds = after + 1 + jnp.arange(self._block, dtype=np.int32)
-                wanted = (t < rounds) & (rounds <= end)
-                long = end - t >= min(_SHORTEST_LEAP, self._block)
-                states = when(long, lambda states: leap(states, draws, rounds, wanted), states)
-                t = jnp.where(long, end, t)
-            states = lax.fori_loop(t + 1, end + 1, one_round, states)
-            return end, Runs(states, draws)
+            rounds = after + 1 + jnp.arange(block, dtype=np.int32)
+            return end, Runs(play(states, draws, rounds, t, end), draws)
 
         return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
 
-    @property
-    def _block(self) -> int:
-        return self._outline.block
+    def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
+        """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
+        return self.blocks(runs, t0, t1, self.play_steps)
+
+    def play_steps(
+        self, states: Any, draws: list[Array], rounds: Array, t0: Array, t1: Array
+    ) -> Any:
+        """The plain way to play part of a block."""
+        # vmap puts seeds first in order to index an array. A large one is kept that way meanwhile,
+        # or writing to one of its entries would transpose all of it in every round.
+        axes = jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._outline.state)
+
+        def one_round(t: Array, states: Any) -> Any:
+            def step(process: Any, state: Any, draws: Sequence[Array]) -> Any:
+                return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
+
+            return self.map_runs(step, states, [draw[t - rounds[0]] for draw in draws], axes)
+
+        def play(states: Any) -> Any:
+            states = jax.tree.map(lambda x, axis: jnp.moveaxis(x, -1, axis + 1), states, axes)
+            states = lax.fori_loop(t0 + 1, t1 + 1, one_round, states)
+            return jax.tree.map(lambda x, axis: jnp.moveaxis(x, axis + 1, -1), states, axes)
+
+        return when(t0 < t1, play, states)
 
     def _cast(self, state: Any) -> Any:
         return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._outline.state)

@@ -64,3 +64,15 @@ def test_bad_input_gives_one_line_and_status_2(arguments, message, capsys):
 @given(st.integers(0, 2**64))
 def test_integers_keep_every_digit(number):
     assert values.integer("key", f"{number:_}") == number
+
+
+def test_every_option_of_the_mean(capsys):
+    arguments = (
+        "mean --alpha 0.8 --weighting ema:0.2 --noise Student:9 --schedule ramp:4 --d 2 --mu 3 "
+        "--covariance 1,4 --n 5 --origins fixed --with-bias --with-covariance --epsilon 0.1 "
+        "--rounds 8 --record 8 --seeds 999 --format json"
+    )
+    rows = json.loads(run(capsys, *arguments.split())[1])
+    assert len(rows) == 2 * (1 + 2 + 4 + 1)
+    multiple = jc.exact.variance("ema:0.2", 0.8, 8, schedule="ramp:4", n=5, origins="fixed")
+    assert [row["exact"] for row in rows[:2]] == pytest.approx([2 * multiple, 8 * multiple])

@@ -31,8 +31,10 @@ def _run(
     fields: dict[str, Any],
     *,
     plot: o.Plot = None,
+    metric: o.Metric = None,
     format: o.Format = "table",
     record: o.Record = None,
+    epsilon: o.Epsilon = None,
     key: o.Key = "0",
     exact: o.Exact = True,
     device: o.Device = None,
@@ -43,13 +45,13 @@ def _run(
     write = WRITERS[checks.choice("format", format, WRITERS)]
     figure = _figure_path(plot) if plot is not None else None
     shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
-    result = jc.sweep(process, exact=exact, **shared, **fields)
+    result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
     write(result, sys.stdout)
     if figure:
         import matplotlib
 
         matplotlib.use("agg")
-        jc.plot(result).savefig(figure, dpi=150)
+        jc.plot(result, metric=metric).savefig(figure, dpi=150)
 
 
 def _figure_path(text: str) -> Path:
@@ -83,8 +85,15 @@ def mean(
     rounds: o.Rounds = "1000",
     seeds: o.Seeds = "1e5",
     assumed_alpha: o.AssumedAlpha = None,
+    schedule: o.Schedule = None,
+    noise: o.Noise = None,
+    d: o.Dimension = None,
     mu: o.Mu = None,
     covariance: o.Covariance = None,
+    n: o.Examples = None,
+    origins: o.Origins = None,
+    with_bias: o.WithBias = False,
+    with_covariance: o.WithCovariance = False,
 ) -> Any:
     """The variance of an estimated mean (section 2 of the paper)."""
     return jc.MeanEstimation()

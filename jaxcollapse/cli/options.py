@@ -29,13 +29,35 @@ Dtype = Annotated[Text, option(values.word, "NAME", "float32 or float64.")]
 Exact = Annotated[bool, typer.Option(help="Compute the exact values.")]
 Format = Annotated[Text, option(values.word, "NAME", "table, csv or json, on standard output.")]
 Plot = Annotated[Text, typer.Option(metavar="FILE", help="Save a figure: .png, .pdf or .svg.")]
+Metric = Annotated[Text, option(values.word, "NAME", "Which to plot. By default, the main one.")]
+Epsilon = Annotated[Text, option(values.number_list, "LIST", "Also give P(main metric > epsilon).")]
 
 Weighting = Annotated[
-    Text, option(values.names, "LIST", "uniform, anchored, optimal or optimal:ASSUMED_ALPHA.")
+    Text,
+    option(
+        values.names,
+        "LIST",
+        "uniform, anchored, optimal, optimal:ASSUMED_ALPHA, first, last, window:WIDTH, ema:GAIN.",
+    ),
 ]
 AssumedAlpha = Annotated[Text, option(values.numbers, "LIST", "What `optimal` takes alpha to be.")]
-Mu = Annotated[Text, option(values.numbers, "LIST", "The true mean.")]
-Covariance = Annotated[Text, option(values.numbers, "LIST", "The variance of the noise.")]
+Schedule = Annotated[
+    Text, option(values.names, "LIST", "How alpha comes in: constant, ramp:DURATION, onset:ROUND.")
+]
+Noise = Annotated[
+    Text,
+    option(
+        values.names, "LIST", "gaussian, uniform, laplace, rademacher, exponential, student:DF."
+    ),
+]
+Dimension = Annotated[Text, option(values.integers, "LIST", "The dimension.")]
+Mu = Annotated[Text, option(values.scalars, "LIST", "The true mean of each coordinate.")]
+Covariance = Annotated[Text, option(values.scalars, "LIST", "The variance of each coordinate.")]
+Origins = Annotated[Text, option(values.names, "LIST", "In a pool of --n: bernoulli or fixed.")]
+WithBias = Annotated[bool, typer.Option("--with-bias", help="Also estimate the bias.")]
+WithCovariance = Annotated[
+    bool, typer.Option("--with-covariance", help="Also estimate the covariance matrix.")
+]
 
 Examples = Annotated[Text, option(values.integers, "LIST", "Examples a round.")]
 Problem = Annotated[Text, option(values.names, "LIST", "three-point, or three-point:MASS.")]

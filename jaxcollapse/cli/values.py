@@ -58,6 +58,12 @@ def numbers(name: str, text: str) -> Any:
     return _one_or_many(number_list(name, text))
 
 
+def scalars(name: str, text: str) -> Any:
+    """For a field that could also be an array, which the command line never gives."""
+    values = number_list(name, text)
+    return values[0] if len(values) == 1 else {value: value for value in values}
+
+
 def integers(name: str, text: str) -> Any:
     return _one_or_many([integer(name, repr(value)) for value in number_list(name, text)])
 

@@ -147,5 +147,8 @@ def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
     if shape:  # The shortcut knows its own needs, but not how many metrics a sweep adds.
         fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * found.columns))
     else:
-        fitting = min(4096, _TILE_STATE_BYTES / (cells * state), _TILE_DRAW_BYTES / max(draws, 1))
+        by_state = _TILE_STATE_BYTES / (cells * state)
+        # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
+        by_state = max(by_state, min(256, 8 * by_state))
+        fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(draws, 1))
     return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))

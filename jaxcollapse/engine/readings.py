@@ -15,7 +15,7 @@ MAX_LEVELS = 1000
 
 
 class Readings(Part):
-    """``levels`` are the sweep's ``epsilon``; ``extras`` its ``metrics``, as (name, function, kind)."""
+    """A sweep's ``epsilon`` as ``levels``, and its ``metrics`` as (name, function, kind)."""
 
     levels: np.ndarray | None = None
     extras: tuple[tuple[str, Callable[[Any], Any], Metric | None], ...] = ()

@@ -12,6 +12,7 @@ from ..process import Shortcut
 from ..tile import Runs, Tile
 from ..weightings.gains import Harmonic
 
+_SHORTEST_LEAP = 6  # Fewer rounds are quicker one by one.
 _DEGREES = 6
 _FEWEST_CELLS = 16  # With fewer, the full product is as quick.
 _ROUNDING = 2**-21
@@ -34,7 +35,14 @@ class LinearBlocks(Shortcut):
             y = _update(y, weights, loss, noise.reshape(len(rounds), -1), wanted)
             return states._replace(error=y.reshape(states.error.shape), memory=memory)
 
-        return tile.steps(carry, t0, t1, leap)
+        def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
+            wanted, long = (t < rounds) & (rounds <= end), end - t >= _SHORTEST_LEAP
+            if tile.process.d > 1:  # Single steps would lay a vector out differently, and copy it.
+                return leap(states, draws, rounds, wanted)
+            states = when(long, lambda states: leap(states, draws, rounds, wanted), states)
+            return tile.play_steps(states, draws, rounds, jnp.where(long, end, t), end)
+
+        return tile.blocks(carry, t0, t1, play)
 
 
 def block_gains(memory: Any, rounds: Array, wanted: Array, tile: Tile) -> tuple[Array, Any]:

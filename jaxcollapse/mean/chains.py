@@ -1,4 +1,4 @@
-"""Recursions with no short matrix form, unrolled over a block so that they stay in registers.
+"""Recursions with no short matrix form, unrolled a few rounds at a time to stay in registers.
 
 Both follow the same path as the plain step.
 """
@@ -13,38 +13,56 @@ from ..fusion import together, when
 from ..process import Shortcut
 from ..random import alias
 from ..tile import Runs, Tile
+from ..weightings.history import mean_near
 from .blocks import block_gains
 
 WIDEST_WINDOW = 32
+
+_PASS = 4  # Rounds in one fused pass. Longer ones read too many arrays at once, and are slower.
 
 
 class PoolChain(Shortcut):
     """A one-step weighting in one dimension, where each run has its own natural share.
 
-    Cells go innermost, so that one look-up in the origins' table serves them all.
+    The error is kept with cells innermost, so that one look-up in the origins' table serves all.
     """
+
+    def start(self, tile: Tile) -> Runs:
+        states, draws = tile.start()
+        return Runs(states._replace(error=states.error.T), draws)
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
         origins = tile.process.mixing
         table = origins.table.T
 
-        def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:
+        def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
+            wanted = (t < rounds) & (rounds <= end)
             gains, memory = block_gains(states.memory, rounds, wanted, tile)
             gains = jnp.where(wanted, gains, 0).T
-            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)[:, 0]
-            y = states.error[:, 0].T
-            for gain, u, word in zip(gains, noise, draws[-1]):
-                entry = table.at[alias.column(word, len(table))].get(mode="promise_in_bounds")
-                y += gain * (u[:, None] - origins.share(word[:, None], entry) * y)
-            return states._replace(error=y.T[:, None], memory=memory)
+            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)
 
-        return tile.steps(carry, t0, t1, leap)
+            def one_pass(index: Array, y: Array) -> Array:
+                for k in (index * _PASS + i for i in range(_PASS)):
+                    word = draws[-1][k]
+                    entry = table.at[alias.column(word, len(table))].get(mode="promise_in_bounds")
+                    y += gains[k] * (noise[k][:, None] - origins.share(word[:, None], entry) * y)
+                return y
+
+            first, last = ((round - rounds[0]) // _PASS for round in (t + 1, end))
+            error = lax.fori_loop(first, last + 1, one_pass, states.error)
+            return states._replace(error=error, memory=memory)
+
+        return tile.blocks(carry, t0, t1, play)
+
+    def states(self, carry: Runs, t: Array, tile: Tile) -> Any:
+        return carry.states._replace(error=carry.states.error.T)
 
 
 class _Window(NamedTuple):
-    """The data of the last rounds, oldest first, as they stood after the last whole block."""
+    """The window after the last whole block, with its data oldest first."""
 
     data: tuple[Array, ...]
+    mean: Array
     noise: Array  # Of the block that is under way.
     states: Any  # At the last stop.
 
@@ -56,29 +74,27 @@ class WindowChain(Shortcut):
         states, draws = tile.start()
         # Round 1 is one more round of the first block, with nothing before it.
         noise = _noise(tile, jnp.int32(0), draws).at[0].set(states.error[0])
-        data = (jnp.zeros_like(states.error),) * tile.process.weighting.width
-        return _Window(data, noise, states._replace(memory=()))
+        zeros = jnp.zeros_like(states.error)
+        data = (zeros,) * tile.process.weighting.width
+        return _Window(data, zeros, noise, states._replace(memory=()))
 
     def advance(self, carry: _Window, t0: Array, t1: Array, tile: Tile) -> _Window:
         block = len(carry.noise)
 
         def whole_block(index: Array, carry: _Window) -> _Window:
-            data = together(*_slide(carry, index * block, tile)[0])
+            data, means = _slide(carry, index * block, tile)
             after = (index + 1) * block
-            return carry._replace(
-                data=data, noise=_noise(tile, after, tile.resume(None, after).draws)
-            )
+            noise = _noise(tile, after, tile.resume(None, after).draws)
+            return carry._replace(data=tuple(data), mean=means[-1], noise=noise)
 
-        def inside(_: Array) -> Array:
-            rounds = t1 % block
-            return sum(
-                jnp.where(rounds == k, total, 0)
-                for k, total in enumerate(_slide(carry, t1 - rounds, tile)[1], 1)
-            )
+        def inside(error: Array) -> Array:
+            _, means = _slide(carry, t1 - t1 % block, tile, store=False)
+            for k, mean in enumerate(means[:-1], 1):
+                error = jnp.where(t1 % block == k, mean, error)
+            return error
 
         carry = lax.fori_loop(t0 // block, t1 // block, whole_block, carry)
-        total = when(t1 % block > 0, inside, sum(carry.data))
-        error = total / jnp.minimum(t1, len(carry.data))
+        error = when(t1 % block > 0, inside, carry.mean)
         return carry._replace(states=carry.states._replace(error=error))
 
 
@@ -87,14 +103,29 @@ def _noise(tile: Tile, after: Array, draws: list[Array]) -> Array:
     return tile.map_rounds(tile.process.draw_noise, rounds, draws)
 
 
-def _slide(carry: _Window, after: Array, tile: Tile) -> tuple[list[Array], list[Array]]:
-    """The window after a block, and its sum after each round. Each block sums it afresh."""
-    data = list(carry.data)
+def _slide(carry: _Window, after: Array, tile: Tile, store: bool = True) -> tuple[list, list]:
+    """The window after a block, and its mean after each round."""
+    data, means = list(carry.data), [carry.mean]
     t = (after + 1 + jnp.arange(len(carry.noise))).astype(float)
     synthetic = 1 - tile.map_cells(lambda cell: cell.contamination.natural(jnp.maximum(t, 2)))
-    feedback = synthetic / jnp.clip(t - 1, 1, len(data))
-    totals: list[Any] = [sum(data)]
+    size = jnp.minimum(t, len(data))
+    size, inverse = together(size, 1 / size)
+    synthetic = synthetic.reshape(*synthetic.shape, *[1] * (carry.mean.ndim - 1))
     for k, u in enumerate(carry.noise):
-        data.append(feedback[:, k, None, None] * totals[-1] + u)
-        totals.append((totals[-1] - data.pop(0)) + data[-1])
-    return data, totals[1:]
+        y, oldest = means[-1], data.pop(0)
+        data.append(synthetic[:, k] * y + u)
+        if k < len(data) or len(data) > len(carry.noise):  # It may still be growing.
+            oldest = jnp.where(t[k] <= len(data), y, oldest)
+        if k + 1 < len(carry.noise):
+            means.append(y + (data[-1] - oldest) * inverse[k])
+        else:  # Summed afresh, or rounding would drift.
+            means.append(mean_near(y, _sum(data), size[k]))
+        if store and (k + 1) % _PASS == 0:
+            new = slice(-_PASS, None)
+            means[-1], *data[new] = together(means[-1], *data[new])
+    return data, means[1:]
+
+
+def _sum(terms: list[Array]) -> Array:
+    half = len(terms) // 2
+    return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]

@@ -25,13 +25,14 @@ def principal(covariance: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray | 
     """The variances, and the axes as columns unless they are the coordinate axes."""
     if covariance.shape not in ((), (d,), (d, d)):
         raise ValueError(
-            f"covariance must be a number, a diagonal or a square matrix; got shape {covariance.shape}."
+            f"covariance must be a number, a diagonal or a square matrix; "
+            f"got shape {covariance.shape}."
         )
-    if covariance.ndim == 2:
+    if covariance.ndim == 2 and d > 1:
         checks.integer("d", d, 1, MAX_FULL_DIMENSION)
         variances, axes = _decompose(covariance.astype(float).tobytes(), d)
     else:
-        variances, axes = np.broadcast_to(covariance, d).astype(float), None
+        variances, axes = np.broadcast_to(covariance.ravel(), d).astype(float), None
     if variances.min() < 0:
         raise ValueError(f"covariance must not be negative, got {variances.min():g}.")
     if variances.any() and not _RANGE[0] <= variances.max() <= _RANGE[1]:

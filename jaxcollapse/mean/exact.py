@@ -117,7 +117,8 @@ def _gamma_series(alpha: float, shift: float) -> float:
 
     At 1/2 it is the part left when ``log t`` is taken from the sum up to ``t``.
     """
-    head = np.sum(poch(np.arange(2, _TERMS + 1) + shift, alpha) ** -2.0)
+    k = np.arange(2, _TERMS) + shift
+    head = np.sum(np.cumprod(np.r_[1 / poch(2 + shift, alpha), k / (k + alpha)]) ** 2)
     y = _TERMS + shift + alpha / 2
     tail = -math.log(y) if alpha == 0.5 else y ** (1 - 2 * alpha) / (2 * alpha - 1)
     return head + tail + alpha / 12 * ((alpha**2 - 1) / (2 * alpha + 1) - 1) * y ** (-1 - 2 * alpha)

@@ -70,7 +70,9 @@ def _alphas(alpha: Any) -> list[float]:
     values = [checks.fraction("alpha", a) for a in checks.array("alpha", alpha).ravel().tolist()]
     if not 0 < len(values) <= 1000:
         raise ValueError(f"alpha must have 1 to 1,000 values, got {len(values):,}.")
-    return np.linspace(*values, _ALPHAS_IN_RANGE).tolist() if len(values) == 2 else values
+    if len(values) == 2:
+        return np.linspace(values[0], values[1], _ALPHAS_IN_RANGE).tolist()
+    return values
 
 
 def _ratios(logits: Array, natural: Array) -> Array:
@@ -91,7 +93,7 @@ def _ratios(logits: Array, natural: Array) -> Array:
 def _descend(
     optimizer: Any, every_round: bool, logits: Array, natural: Array, sharpness: Array, steps: Array
 ) -> Array:
-    """The best logits met on the way. A sharpness of 1 gives the mean ratio; a large one, the worst."""
+    """The best logits met. A sharpness of 1 gives the mean ratio; a large one, the worst."""
 
     def loss(logits: Array) -> Array:
         ratios = _ratios(logits, natural)

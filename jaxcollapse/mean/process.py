@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import ArrayLike
 from scipy.special import gammaincc
 
 from .. import checks, noises, schedules, weightings
@@ -29,6 +28,7 @@ class MeanState(NamedTuple):
     """``error`` is ``Y_t - mu``, centred so that a large ``mu`` costs no precision.
 
     Under a linear weighting it is in units of the noise, along the covariance's principal axes.
+    In one dimension it is a scalar, since XLA copies arrays that have an axis of length 1.
     """
 
     error: Array
@@ -65,8 +65,8 @@ class MeanEstimation(Process):
     schedule: Any = converted(None, schedules.parse)
     noise: Any = converted("gaussian", noises.parse)
     d: int | None = None
-    mu: ArrayLike = 0.0
-    covariance: ArrayLike = 1.0
+    mu: np.ndarray | float = 0.0
+    covariance: np.ndarray | float = 1.0
     n: int | None = None
     origins: str = "bernoulli"
     with_bias: bool = False
@@ -101,7 +101,7 @@ class MeanEstimation(Process):
             self._check_resolution(math.sqrt(variances.max() / (self.n or 1)) / rounds)
         return self.replace(
             d=d,
-            mu=np.asarray(self.mu, float),
+            mu=np.asarray(self.mu, float).squeeze(),
             covariance=0.0,  # Kernels read its decomposition instead.
             weighting=self.weighting.prepare(contamination, rounds),
             noise=self.noise.prepare(axes),
@@ -113,7 +113,7 @@ class MeanEstimation(Process):
 
     def draw_noise(self, rng: Rng) -> Array:
         """One round's ``U_t``, in the state's coordinates."""
-        noise = self.noise.average(rng, self.n or 1, self.d)
+        noise = self.noise.average(rng, self.n or 1, () if self.d == 1 else (self.d,))
         return noise if self.weighting.linear else self._to_real(noise)
 
     def start(self, rng: Rng) -> MeanState:
@@ -132,14 +132,14 @@ class MeanEstimation(Process):
             gain, memory = weighting.gains(memory, t[None], np.ones(1, bool))
             return MeanState(error + gain[0] * surprise, memory)
         if isinstance(weighting, Window):
-            return MeanState(*weighting.slide(memory, error + surprise, rng.round))
+            return MeanState(*weighting.slide(error, memory, error + surprise, rng.round))
         origin = 0 if weighting.equivariant else self.mu
         x = origin + (error + surprise)
         estimate, memory = weighting.update(origin + error, memory, x, t, self.alpha)
         return MeanState(estimate - origin, memory)
 
     def observe(self, state: MeanState, t: Array) -> dict[str, Array]:
-        scaled = state.error * self.deviations if self.weighting.linear else state.error
+        scaled = self._scale(state.error) if self.weighting.linear else state.error
         metrics = {"mse": jnp.sum(scaled**2)}  # Rotating it would not change its length.
         error = self.view(state).error
         if self.with_bias:
@@ -150,7 +150,7 @@ class MeanEstimation(Process):
 
     def view(self, state: MeanState) -> MeanView:
         error = self._to_real(state.error) if self.weighting.linear else state.error
-        return MeanView(self.mu + error, error)
+        return MeanView(jnp.atleast_1d(self.mu + error), jnp.atleast_1d(error))
 
     def describe(self) -> dict[str, Metric]:
         order = self.noise.finite_moments()
@@ -212,8 +212,11 @@ class MeanEstimation(Process):
         claims = {"d": self.d, "mu": length(self.mu), "covariance": length(self.covariance)}
         return covariance.dimension(claims | {"noise": length(getattr(self.noise, "data", 0), 2)})
 
+    def _scale(self, standard: Array) -> Array:
+        return standard * self.deviations.reshape(standard.shape)
+
     def _to_real(self, standard: Array) -> Array:
-        scaled = standard * self.deviations
+        scaled = self._scale(standard)
         if self.axes is None:
             return scaled
         return jnp.dot(self.axes, scaled, precision=lax.Precision.HIGHEST)

@@ -1,4 +1,4 @@
-"""Walker's alias method: an exact draw from a fixed law on integers, with one word and one look-up."""
+"""Walker's alias method: a draw from a fixed law on integers, with one word and one look-up."""
 
 import math
 

@@ -76,19 +76,25 @@ def write_table(result: xr.Dataset, file: TextIO) -> None:
     from rich.table import Table
 
     last = result.isel(t=[-1])
-    fixed = [f"{k}={cell_text(v.item())}" for k, v in last.coords.items() if v.ndim == 0]
+    fixed = [
+        f"{k}={cell_text(v.item())}"
+        for k, v in last.coords.items()
+        if v.ndim == 0 and v.item() is not False
+    ]
     console = Console(file=file, markup=False, emoji=False, highlight=False, width=10_000)
     console.print(f"{last.attrs['process']}({', '.join(fixed)})")
     for metric in metrics_of(last):
         swept = [str(dim) for dim in last[metric].dims if dim != "t"]
         title = f"{metric} at round {last['t'].item():,}, from {last.attrs['seeds']:,} seeds"
         table = Table(*swept, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in ("estimate", "95% interval", "exact", "off by (se)"):
+        for heading in ("estimate", "95% interval", "exact", "z"):
             table.add_column(heading, justify="right")
         own = [name for suffix in COLUMNS.values() if (name := metric + suffix) in last]
         for row, _ in zip(rows(last[own]), range(_MOST_ROWS)):
             exact = math.nan if row["exact"] is None else row["exact"]
-            z = (row["estimate"] - exact) / row["se"] if row["se"] > 0 else math.nan
+            # Standard errors, as the interval on that side implies them.
+            reach = abs(row["high" if exact > row["estimate"] else "low"] - row["estimate"])
+            z = 1.96 * (row["estimate"] - exact) / (reach or math.inf)
             table.add_row(
                 *(cell_text(row[dim]) for dim in swept),
                 f"{row['estimate']:.5g}",

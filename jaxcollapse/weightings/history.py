@@ -15,6 +15,11 @@ MAX_HISTORY = 4096
 _ROW_SUM_TOLERANCE = 1e-6  # Passes weights that were computed in float32.
 
 
+def mean_near(guess: Array, total: Array, size: Array) -> Array:
+    """``total / size``. XLA would multiply by a rounded reciprocal, a bias that compounds."""
+    return guess + (total - size * guess) / size
+
+
 class Window(Weighting):
     """The average of the last ``width`` rounds, or of all while there are fewer."""
 
@@ -25,17 +30,20 @@ class Window(Weighting):
         checks.integer("width", self.width, 1, MAX_HISTORY)
 
     def start(self, x: Array) -> tuple[Array, Any]:
-        return x, (jnp.zeros((self.width, *x.shape)).at[0].set(x), x, x * (self.width > 1))
+        ring = jnp.zeros((self.width, *x.shape)).at[0].set(x)
+        return x, (ring, ring[1 % self.width], x, x * (self.width > 1))
 
-    def slide(self, memory: Any, x: Array, round: Array) -> tuple[Array, Any]:
+    def slide(self, estimate: Array, memory: Any, x: Array, round: Array) -> tuple[Array, Any]:
         """``update``, with the round as an integer."""
-        ring, total, fresh = memory
+        ring, oldest, total, fresh = memory
         slot = (round - 1) % self.width
         # The sum since the ring last wrapped replaces the running total before that can drift.
         wrapped, fresh = slot == self.width - 1, fresh + x
-        total = jnp.where(wrapped, fresh, total + (x - ring[slot]))
-        memory = lax.dynamic_update_index_in_dim(ring, x, slot, 0), total, fresh * ~wrapped
-        return total / jnp.minimum(round, self.width), memory
+        total = jnp.where(wrapped, fresh, total + (x - oldest))
+        ring = lax.dynamic_update_index_in_dim(ring, x, slot, 0)
+        # Reading after the write, for the next round, spares XLA a copy of the ring.
+        memory = ring, ring[round % self.width], total, fresh * ~wrapped
+        return mean_near(estimate, total, jnp.minimum(round, self.width)), memory
 
 
 def _square(rows: Any) -> Any:
@@ -59,7 +67,8 @@ class Matrix(Weighting):
         shape = self.weights.shape
         if len(shape) != 2 or shape[0] != shape[1] or not 1 <= shape[0] <= MAX_HISTORY:
             raise ValueError(
-                f"weighting must be a square matrix with 1 to {MAX_HISTORY:,} rows; got shape {shape}."
+                f"weighting must be a square matrix with 1 to {MAX_HISTORY:,} rows; "
+                f"got shape {shape}."
             )
         if len(ahead := np.argwhere(np.triu(self.weights, 1))):
             row, column = ahead[0]

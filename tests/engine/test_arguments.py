@@ -33,7 +33,7 @@ def test_fields_become_dimensions_in_the_order_given():
 
 @given(first=st.sampled_from([0, 1]), rounds=st.integers(1, 10**9))
 def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
-    record = Request.parse(first, rounds, None, 1, 0, "float32", None).record
+    record = Request.parse(first, rounds=rounds, seeds=1).record
     assert (record[0], record[-1]) == (first, rounds)
     assert (np.diff(record) > 0).all() and min(rounds, 30) <= len(record) <= 60
     assert {10**k for k in range(10) if 10**k <= rounds} <= set(record)
@@ -48,7 +48,12 @@ def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
         ({"alpha": True}, "alpha must be a number"),
         ({"alpha": []}, "alpha is empty"),
         ({"alpha": [0.5, 0.5]}, "0.5 twice"),
-        ({"alpha": np.zeros((2, 2))}, "ambiguous"),
+        ({"alpha": np.zeros((2, 2))}, "alpha must be a number"),
+        ({"mu": [1, 2]}, "mu is ambiguous.*in a dict"),
+        ({"epsilon": []}, "epsilon must have 1 to"),
+        ({"epsilon": "big"}, "epsilon must be a number"),
+        ({"metrics": {"m": 3}}, "metrics must be a dict"),
+        ({"metrics": {"mse": lambda state: state.error}}, "metrics repeats 'mse'"),
         ({"alpha": range(10**12)}, "limit is 1,000,000"),
         ({"alhpa": 0.5}, "Did you mean alpha"),
         ({"assumed_alpha": 0.5}, "assumed_alpha is not a field"),
@@ -72,10 +77,10 @@ def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
     ],
 )
 def test_bad_arguments_are_named_before_anything_compiles(arguments, message):
-    before = kernel.compiled.cache_info()
+    before = kernel.compile_for.cache_info()
     with pytest.raises((TypeError, ValueError), match=message):
         jc.sweep(jc.MeanEstimation(), **{"alpha": 0.5, "rounds": 10, "seeds": 10} | arguments)
-    assert kernel.compiled.cache_info() == before
+    assert kernel.compile_for.cache_info() == before
 
 
 def test_slips_with_the_process_itself():

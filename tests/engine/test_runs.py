@@ -14,6 +14,8 @@ from jaxcollapse.engine.request import Request
 ALPHAS = [0.3, 0.5, 0.55, 0.9]
 PROCESSES = {
     "mean": jc.MeanEstimation(),
+    "window": jc.MeanEstimation(weighting="window:5", noise="student:5"),
+    "pool": jc.MeanEstimation(weighting="optimal", n=10),
     "walk": jc.RandomWalk(),
     "erm": jc.RecursiveLearning(n=6, ties="random"),
 }
@@ -38,7 +40,7 @@ def test_a_run_ignores_the_rest_of_the_request(process, monkeypatch):
     assert_same(runs(process, rounds=77, record=[5, 64, 77]), whole)
     assert_same(runs(process, alpha=[0.5, 0.1, 0.2, 0.0]).sel(alpha=[0.5]), whole)
     assert_same(runs(process, alpha=[0.55], seeds=range(990, 1003)), whole)
-    monkeypatch.setattr(workers, "_FIRST_PIECE_VALUES", 1)
+    monkeypatch.setattr(workers, "_GROWTH", 0)
     monkeypatch.setattr(workers, "_PIECE_SECONDS", 1e-9)
     assert_same(runs(process, rounds=100, record=[1, 2, 40, 100]), whole)
 
@@ -67,9 +69,9 @@ def test_keys_and_seeds_use_all_64_bits():
 @each_process
 def test_new_values_and_counts_do_not_recompile(process):
     jc.sweep(process, alpha=ALPHAS, rounds=10, seeds=1000)
-    compilations = kernel.compiled.cache_info().misses
+    compilations = kernel.compile_for.cache_info().misses
     jc.sweep(process, alpha=[0, 1, 0.25], rounds=999, seeds=997, key=2**40, record="all")
-    assert kernel.compiled.cache_info().misses == compilations
+    assert kernel.compile_for.cache_info().misses == compilations
 
 
 def test_float64_gives_the_same_runs_and_leaves_jax_alone():
@@ -81,12 +83,12 @@ def test_float64_gives_the_same_runs_and_leaves_jax_alone():
 
 @each_process
 def test_kernels_lower_for_accelerators_in_float32(process):
-    request = Request.parse(process.first_round, 100, None, 1000, 0, "float32", None)
+    request = Request.parse(process.first_round, rounds=100, seeds=1000)
     cells = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).cells
     chunk = plan.build(cells, request, reduce=True).chunks[0]
-    carry = chunk.kernel.empty_carry(chunk.floats, chunk.arrays)
+    carry = chunk.kernel.empty_carry(chunk.arguments)
     piece = np.zeros(7 + chunk.kernel.slots, np.uint32)
     export = jax.export.export(jax.jit(chunk.kernel.run), platforms=["cuda", "tpu"])
-    text = export(chunk.floats, chunk.arrays, piece, carry).mlir_module()
+    text = export(chunk.arguments, piece, carry).mlir_module()
     assert "f64" not in text and "callback" not in text
     assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
