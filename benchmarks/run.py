@@ -60,7 +60,7 @@ def workloads() -> list[Workload]:
         *(
             Workload(f"Mean, {name}", process, alphas, log_seeds, 1024, rivals, (extra,))
             for name, process, log_seeds, rivals, extra in variants
-            for alphas in (8, 32)
+            for alphas in ((1, 8, 32) if "window" in name else (1, 32))
         ),
     ]
 

@@ -60,7 +60,7 @@ def plot(result: xr.Dataset, ax: Any = None, *, metric: str | None = None) -> Fi
         if shared:
             legend[title] = Line2D([], [], color="0.3", marker=marker, linestyle="", markersize=4)
         else:
-            axis.set_title(title, parse_math=False, fontsize=10)
+            axis.set_title(title.replace(", ", "\n", len(panel_dims) - 1), parse_math=False, fontsize=10)
     for axis in axes:
         _scale(axis, result, metric, x, log)
         if ax is None:
@@ -220,7 +220,9 @@ def _finish(
     figure: Figure, axes: list[Axes], entries: dict, result: xr.Dataset, own_figure: bool
 ) -> None:
     owner: Any = figure if own_figure else axes[0]
-    options = {"loc": "outside right center"} if own_figure else {}
+    options: dict[str, Any] = {"loc": "outside right center"} if own_figure else {}
+    if own_figure and len(figure.axes) > len(axes):  # A colour bar has that place.
+        options = {"loc": "outside lower center", "ncols": 4}
     legend = owner.legend(
         entries.values(), [""] * len(entries), frameon=False, fontsize=8, **options
     )

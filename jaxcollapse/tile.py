@@ -43,10 +43,11 @@ class Outline(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """The plain carry: every state, and the draws of the block that is under way."""
+    """The plain carry: every state, and the draws of the block that follows round ``after``."""
 
     states: Any
     draws: list[Array]
+    after: Array
 
 
 Play = Callable[[Any, list[Array], Array, Array, Array], Any]
@@ -111,13 +112,17 @@ class Tile:
         first = jnp.int32(self.process.first_round)
         draws = [self.streams.first(d, site) for site, d in enumerate(self._outline.start_draws)]
         states = self.map_runs(lambda p, _, d: self._cast(p.start(Rng(first, d))), None, draws)
-        return self.resume(states, first)
+        return self.resume(states)
 
-    def resume(self, states: Any, t: Array) -> Runs:
-        """The plain carry for states after round ``t``."""
-        block = self._outline.block
-        after, draws = t - t % block, enumerate(self._outline.step_draws)
-        return Runs(states, [self.streams.block(d, site, after, block) for site, d in draws])
+    def resume(self, states: Any) -> Runs:
+        """The plain carry for some states, with nothing drawn yet."""
+        blank = [jnp.zeros_like(draw) for draw in self.draws(jnp.int32(0))]
+        return Runs(states, blank, jnp.int32(-1))
+
+    def draws(self, after: Array) -> list[Array]:
+        """What ``step`` draws in the block that follows round ``after``, over rounds and seeds."""
+        block, draws = self._outline.block, self._outline.step_draws
+        return [self.streams.block(draw, site, after, block) for site, draw in enumerate(draws)]
 
     def blocks(self, runs: Runs, t0: Array, t1: Array, play: Play) -> Runs:
         """Go from round ``t0`` to ``t1`` a block at a time, drawing what ``step`` would.
@@ -128,12 +133,12 @@ class Tile:
         block = self._outline.block
 
         def within_block(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
-            t, (states, draws) = loop
+            t, (states, draws, drawn) = loop
             after = t - t % block
             end = jnp.minimum(after + block, t1)
-            draws = when(t == after, lambda _: self.resume(None, t).draws, draws)
+            draws = when(drawn != after, lambda _: self.draws(after), draws)
             rounds = after + 1 + jnp.arange(block, dtype=np.int32)
-            return end, Runs(play(states, draws, rounds, t, end), draws)
+            return end, Runs(play(states, draws, rounds, t, end), draws, after)
 
         return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
 

@@ -1,5 +1,6 @@
 """The command line: a thin layer over ``jc.sweep``."""
 
+import gc
 import os
 import sys
 
@@ -8,11 +9,20 @@ import typer
 from .commands import app
 
 
-def main(arguments: list[str] | None = None) -> int:
-    """Run a command. Bad input gives status 2 and a line on standard error, with no traceback."""
+def run() -> int:
+    """The program: ``main``, in a process of its own."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes 75% of a GPU.
+    # Collecting garbage during the imports and at exit would be a quarter of a short run.
+    gc.set_threshold(200_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def main(arguments: list[str]) -> int:
+    """Run a command. Bad input gives status 2 and a line on standard error, with no traceback."""
     group = typer.main.get_command(app)
-    arguments = _rejoin_lists(sys.argv[1:] if arguments is None else arguments)
+    arguments = _rejoin_lists(arguments)
     try:
         return group.main(arguments or ["--help"], "jaxcollapse", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -46,12 +46,14 @@ def _run(
     figure = _figure_path(plot) if plot is not None else None
     shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
     result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
-    write(result, sys.stdout)
-    if figure:
-        import matplotlib
+    try:
+        write(result, sys.stdout)
+    finally:  # Also if the output's reader has gone, as `head` does.
+        if figure:
+            import matplotlib
 
-        matplotlib.use("agg")
-        jc.plot(result, metric=metric).savefig(figure, dpi=150)
+            matplotlib.use("agg")
+            jc.plot(result, metric=metric).savefig(figure, dpi=150)
 
 
 def _figure_path(text: str) -> Path:

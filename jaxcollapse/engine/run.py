@@ -1,6 +1,7 @@
 """Running a plan to moments, or to one value per seed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from .moments import Moments, from_summaries
 from .plan import Plan
 from .progress import progress_bar
 from .workers import Reports, Task, Workers
+
+Results = Iterator[tuple[Task, dict[str, Any]]]
 
 
 class Suspect(NamedTuple):
@@ -19,13 +22,22 @@ class Suspect(NamedTuple):
     seeds: range
 
 
-def _results(
-    plan: Plan, digest: Callable[[Task, Reports], Any], title: str, progress: bool | None
-) -> Iterator[tuple[Task, Any]]:
+@contextmanager
+def running(plan: Plan, progress: bool | None) -> Iterator[Results]:
+    """Start a plan's workers, and give the results of its tasks as they are read."""
     tasks = (Task(i, seeds) for seeds in plan.batches() for i in range(len(plan.chunks)))
     total = len(plan.chunks) * len(plan.request.seeds) * (int(plan.request.record[-1]) + 1)
+    title = type(plan.cells[0]).__name__
+
+    def digest(task: Task, reports: Reports) -> dict[str, Any]:
+        kernel, count = plan.chunks[task.chunk].kernel, len(task.seeds)
+        if not kernel.reduce:
+            return {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
+        runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
+        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+
     with Workers(plan) as workers, progress_bar(title, lambda: workers.done / total, progress):
-        yield from workers.map(tasks, digest)
+        yield workers.map(tasks, digest)
 
 
 def _gather(plan: Plan, by_chunk: dict[int, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -45,19 +57,11 @@ def _gather(plan: Plan, by_chunk: dict[int, dict[str, np.ndarray]]) -> dict[str,
     return gathered
 
 
-def moments(
-    plan: Plan, title: str, progress: bool | None
-) -> tuple[dict[str, Moments], dict[str, Suspect]]:
+def moments(plan: Plan, results: Results) -> tuple[dict[str, Moments], dict[str, Suspect]]:
     """Each metric's moments over (cells, rounds, ...), and where to look for non-finite runs."""
-
-    def digest(task: Task, reports: Reports) -> dict[str, Moments]:
-        width = plan.chunks[task.chunk].kernel.seeds
-        runs = np.minimum(width, np.arange(len(task.seeds), 0, -width))
-        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
-
     totals: dict[int, dict[str, Moments]] = {i: {} for i in range(len(plan.chunks))}
     suspects: dict[str, Suspect] = {}
-    for task, batch in _results(plan, digest, title, progress):
+    for task, batch in results:
         total = totals[task.chunk]
         for name, part in batch.items():
             total[name] = total[name].merge(part) if name in total else part
@@ -74,19 +78,14 @@ def moments(
     return {k: Moments(runs, mean[k], squares[k], peak[k]) for k in mean}, suspects
 
 
-def values(plan: Plan, title: str, progress: bool | None) -> dict[str, np.ndarray]:
-    """Each metric over (cells, rounds, ..., seeds)."""
-
-    def digest(task: Task, reports: Reports) -> Reports:
-        return {name: np.concatenate(x, -1)[..., : len(task.seeds)] for name, x in reports.items()}
-
+def values(plan: Plan, progress: bool | None) -> dict[str, np.ndarray]:
+    """Run a plan that does not reduce: each metric over (cells, rounds, ..., seeds)."""
     parts: dict[int, list[Reports]] = {i: [] for i in range(len(plan.chunks))}
-    for task, batch in _results(plan, digest, title, progress):
-        parts[task.chunk].append(batch)
-    return _gather(
-        plan,
-        {
-            i: {name: np.concatenate([batch[name] for batch in batches], -1) for name in batches[0]}
-            for i, batches in parts.items()
-        },
-    )
+    with running(plan, progress) as results:
+        for task, batch in results:
+            parts[task.chunk].append(batch)
+    joined = {
+        i: {name: np.concatenate([batch[name] for batch in batches], -1) for name in batches[0]}
+        for i, batches in parts.items()
+    }
+    return _gather(plan, joined)

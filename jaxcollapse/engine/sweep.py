@@ -1,21 +1,26 @@
 """The public entry points."""
 
+from __future__ import annotations
+
 import dataclasses
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..process import Process
-from ..results import dataset
 from . import grid as grids
 from . import plan as plans
 from . import run
 from .request import BYTES_PER_ESTIMATE, Request, check_size
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..results.dataset import Layout
 
 _BYTES_PER_VALUE = 16  # A float64 in the result, and the float32 pieces it is made from.
 
@@ -77,9 +82,10 @@ def sweep(
     )
     plan = plans.build(grid.cells, request, reduce=True)
     _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
-    layout = dataset.Layout(grid, plan)
-    theory = layout.theory() if exact else {}
-    moments, suspects = run.moments(plan, type(process).__name__, progress)
+    with run.running(plan, progress) as results:
+        layout = _layout(grid, plan)
+        theory = layout.theory() if exact else {}
+        moments, suspects = run.moments(plan, results)
     result = layout.estimates(moments, theory)
     if suspects:
         found = (_locate(name, suspect, grid, request) for name, suspect in suspects.items())
@@ -104,7 +110,13 @@ def trajectories(
     plan = plans.build(grid.cells, Request.parse(process.first_round, **shared), reduce=False)
     size = _BYTES_PER_VALUE * len(plan.request.seeds)
     _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
-    return dataset.Layout(grid, plan).runs(run.values(plan, type(process).__name__, progress))
+    return _layout(grid, plan).runs(run.values(plan, progress))
+
+
+def _layout(grid: grids.Grid, plan: plans.Plan) -> Layout:
+    from ..results.dataset import Layout  # Late, so that xarray loads while the kernel compiles.
+
+    return Layout(grid, plan)
 
 
 def _check_fits(plan: plans.Plan, bytes_each: int, remedy: str) -> None:
@@ -117,7 +129,7 @@ def _locate(name: str, suspect: run.Suspect, grid: grids.Grid, request: Request)
     """Replay the suspect's seeds to name the first that is not finite."""
     replay = dataclasses.replace(request, seeds=suspect.seeds, record=np.array([suspect.t]))
     plan = plans.build([grid.cells[suspect.cell]], replay, reduce=False)
-    values = run.values(plan, "", progress=False)[name].reshape(-1, len(suspect.seeds))
+    values = run.values(plan, progress=False)[name].reshape(-1, len(suspect.seeds))
     position = np.unravel_index(suspect.cell, grid.shape)
     where = [f"{field}={labels[i]}" for (field, labels), i in zip(grid.axes.items(), position)]
     place = ", ".join([*where, f"t={suspect.t}"])

@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -58,17 +59,23 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
 
     def map(
-        self, tasks: Iterable[Task], digest: Callable[[Task, Reports], Any]
+        self, tasks: Iterator[Task], digest: Callable[[Task, Reports], Any]
     ) -> Iterator[tuple[Task, Any]]:
-        """Each task with ``digest`` of its reports, in order, so that results are reproducible."""
-        ahead: deque[tuple[Task, Future]] = deque()
-        for task in tasks:
-            ahead.append((task, self._pool.submit(lambda t: digest(t, self._run(t)), task)))
-            if len(ahead) > 2 * len(self._plan.workers):
+        """Start at once, and yield each task with ``digest`` of its reports.
+
+        They come in order, so that merging them rounds the same way in every run.
+        """
+        futures = ((t, self._pool.submit(lambda t: digest(t, self._run(t)), t)) for t in tasks)
+        ahead = deque(islice(futures, 2 * len(self._plan.workers)))
+
+        def results() -> Iterator[tuple[Task, Any]]:
+            while ahead:
                 task, future = ahead.popleft()
-                yield task, future.result()
-        for task, future in ahead:
-            yield task, future.result()
+                result = future.result()
+                ahead.extend(islice(futures, 1))
+                yield task, result
+
+        return results()
 
     def _adopt_device(self) -> None:
         self._local.device = next(self._devices)

@@ -28,8 +28,8 @@ class PoolChain(Shortcut):
     """
 
     def start(self, tile: Tile) -> Runs:
-        states, draws = tile.start()
-        return Runs(states._replace(error=states.error.T), draws)
+        states = tile.start().states
+        return tile.resume(states._replace(error=states.error.T))
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
         origins = tile.process.mixing
@@ -38,14 +38,14 @@ class PoolChain(Shortcut):
         def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
             wanted = (t < rounds) & (rounds <= end)
             gains, memory = block_gains(states.memory, rounds, wanted, tile)
-            gains = jnp.where(wanted, gains, 0).T
-            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)
+            gains = jnp.where(wanted, gains, 0).T / origins.n
+            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws) * origins.n
 
             def one_pass(index: Array, y: Array) -> Array:
                 for k in (index * _PASS + i for i in range(_PASS)):
                     word = draws[-1][k]
                     entry = table.at[alias.column(word, len(table))].get(mode="promise_in_bounds")
-                    y += gains[k] * (noise[k][:, None] - origins.share(word[:, None], entry) * y)
+                    y += gains[k] * (noise[k][:, None] - origins.count(word[:, None], entry) * y)
                 return y
 
             first, last = ((round - rounds[0]) // _PASS for round in (t + 1, end))
@@ -71,9 +71,9 @@ class WindowChain(Shortcut):
     """A narrow window. A stop inside a block replays the block up to it."""
 
     def start(self, tile: Tile) -> _Window:
-        states, draws = tile.start()
+        states = tile.start().states
         # Round 1 is one more round of the first block, with nothing before it.
-        noise = _noise(tile, jnp.int32(0), draws).at[0].set(states.error[0])
+        noise = _noise(tile, jnp.int32(0)).at[0].set(states.error[0])
         zeros = jnp.zeros_like(states.error)
         data = (zeros,) * tile.process.weighting.width
         return _Window(data, zeros, noise, states._replace(memory=()))
@@ -83,8 +83,7 @@ class WindowChain(Shortcut):
 
         def whole_block(index: Array, carry: _Window) -> _Window:
             data, means = _slide(carry, index * block, tile)
-            after = (index + 1) * block
-            noise = _noise(tile, after, tile.resume(None, after).draws)
+            noise = _noise(tile, (index + 1) * block)
             return carry._replace(data=tuple(data), mean=means[-1], noise=noise)
 
         def inside(error: Array) -> Array:
@@ -98,7 +97,8 @@ class WindowChain(Shortcut):
         return carry._replace(states=carry.states._replace(error=error))
 
 
-def _noise(tile: Tile, after: Array, draws: list[Array]) -> Array:
+def _noise(tile: Tile, after: Array) -> Array:
+    draws = tile.draws(after)
     rounds = after + 1 + jnp.arange(len(draws[0]), dtype=np.int32)
     return tile.map_rounds(tile.process.draw_noise, rounds, draws)
 

@@ -1,4 +1,4 @@
-"""The natural share of a pool whose examples each have their own origin."""
+"""The natural examples in a pool whose examples each have their own origin."""
 
 from typing import Any, Self
 
@@ -25,12 +25,14 @@ class Origins(Part):
         return cls(n, first).replace(table=PerCell(table))
 
     def natural(self, expected: Array, rng: Rng) -> Array:
+        """The natural share of one pool."""
         if self.table is None:
             return rng.binomial(self.n, expected.clip(0, 1)) / self.n
         word = rng.bits()
-        return self.share(word, self.table[alias.column(word, self.table.shape[-1])])
+        return self.count(word, self.table[alias.column(word, self.table.shape[-1])]) / self.n
 
-    def share(self, word: Array, entry: Array) -> Array:
-        """The natural share, from a word and the table's entry for it."""
-        count = alias.outcome(word, entry, self.table.shape[-1]).astype(float)
-        return count * (1 / self.n) + self.first / self.n
+    def count(self, word: Array, entry: Array) -> Array:
+        """How many are natural, from a word and the table's entry for it."""
+        size = self.table.shape[-1]
+        count = alias.outcome(word, entry, size).astype(float)
+        return count if self.n < size else count + self.first

@@ -110,7 +110,7 @@ class RarePoint(Shortcut):
             return carry
 
         def play(plain: _Plain, part: Tile) -> _Plain:
-            states = part.steps(part.resume(plain.states, t0), t0, t1).states
+            states = part.steps(part.resume(plain.states), t0, t1).states
             return _Plain(states, jnp.full_like(plain.reached, t1))
 
         plain = lanes.serve(lambda plain: plain.reached < t1, play, carry.plain, tile, width=16)

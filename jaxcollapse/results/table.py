@@ -1,13 +1,17 @@
 """A result as text: a summary for people, and CSV or JSON for programs."""
 
+from __future__ import annotations
+
 import csv
 import json
 import math
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
-import xarray as xr
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 COLUMNS = {"estimate": "", "se": "_se", "low": "_low", "high": "_high", "exact": "_exact"}
 _MOST_ROWS = 60
@@ -15,7 +19,7 @@ _MOST_ROWS = 60
 
 def metrics_of(result: xr.Dataset) -> list[str]:
     """The metrics in a result, the main one first."""
-    if not isinstance(result, xr.Dataset) or "metrics" not in result.attrs:
+    if "metrics" not in getattr(result, "attrs", ()):
         raise TypeError(
             f"result must be a dataset from jc.sweep, or a selection of one; got a "
             f"{type(result).__name__} without its attributes."
