@@ -60,7 +60,9 @@ def plot(result: xr.Dataset, ax: Any = None, *, metric: str | None = None) -> Fi
         if shared:
             legend[title] = Line2D([], [], color="0.3", marker=marker, linestyle="", markersize=4)
         else:
-            axis.set_title(title.replace(", ", "\n", len(panel_dims) - 1), parse_math=False, fontsize=10)
+            axis.set_title(
+                title.replace(", ", "\n", len(panel_dims) - 1), parse_math=False, fontsize=10
+            )
     for axis in axes:
         _scale(axis, result, metric, x, log)
         if ax is None:

@@ -151,7 +151,7 @@ def compiled(kernel: Kernel, device: Any, arguments: Arguments) -> Compiled:
     return compile_for(kernel, device, *shapes)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def compile_for(kernel: Kernel, device: Any, own: tuple, shared: tuple) -> Compiled:
     arguments = Arguments(list(own), list(shared))
     carry = kernel.empty_carry(arguments)

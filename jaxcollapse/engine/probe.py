@@ -1,6 +1,8 @@
 """A dry run of one seed, which finds a process's shapes and slips before anything compiles."""
 
 import hashlib
+import re
+import traceback
 from typing import Any, NamedTuple
 
 import jax
@@ -37,10 +39,32 @@ _builtin: dict[Any, Probe] = {}
 
 def probe(cell: Split, dtype: str) -> Probe:
     if not is_builtin(cell.structure):
-        return _probe(cell)
+        return _probe_with_care(cell)
     if (key := (cell.structure, dtype)) not in _builtin:
         _builtin[key] = _probe(cell)
     return _builtin[key]
+
+
+def _probe_with_care(cell: Split) -> Probe:
+    """For code that a user wrote, which may still have the habits of a NumPy loop."""
+    try:
+        found, again = _probe(cell), _probe(cell)
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next(
+            f for f in reversed(frames) if "site-packages" not in f.filename or f is frames[0]
+        )
+        raise TypeError(
+            f"{frame.name} ({frame.filename}, line {frame.lineno}) uses a traced value as a plain "
+            "number. The state, t, draws and float fields are traced: use jax.numpy in place of "
+            "numpy and math, and jnp.where in place of `if`."
+        ) from error
+    if found.fingerprint != again.fingerprint:
+        raise ValueError(
+            "The process computes different numbers each time that it is traced, and all runs "
+            "would share one set. Draw from rng, or from the key given, and not from np.random."
+        )
+    return found
 
 
 def _probe(cell: Split) -> Probe:
@@ -60,9 +84,10 @@ def _probe(cell: Split) -> Probe:
         return second, metrics
 
     traced = jax.make_jaxpr(one_run)(jax.tree.map(np.asarray, cell.arguments), np.int32(1))
-    digest = hashlib.sha256(f"{traced.jaxpr}{found}".encode())
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced.jaxpr}{found}").encode())
     for constant in traced.consts:
-        digest.update(np.asarray(constant).tobytes())
+        is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return Probe(**found, fingerprint=digest.digest())
 
 

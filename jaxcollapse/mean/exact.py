@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import exprel, gamma, poch
 
-from .. import checks
+from .. import checks, theory
 from ..engine.grid import build as build_grid
+from ..theory import by_alpha
 from .harmonic import harmonic_variance
 from .process import MeanEstimation
 
@@ -24,41 +25,24 @@ class Rate(NamedTuple):
     logarithmic: bool = False
 
 
-def _rounds(t: ArrayLike) -> np.ndarray:
-    rounds = checks.array("t", t)
-    if (bad := (rounds < 1) | (rounds > 1e18) | (rounds % 1 != 0)).any():
-        raise ValueError(f"t must be whole rounds from 1 to 1e18, got {rounds[bad][0]}.")
-    return rounds.astype(np.int64)
-
-
-def _by_alpha(function: Any, alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
-    """``function(alpha, rounds)`` for each distinct alpha, with the two broadcast together."""
-    alphas, rounds = np.broadcast_arrays(checks.array("alpha", alpha), _rounds(t))
-    values = np.empty(alphas.shape)
-    for value in np.unique(alphas):
-        here = alphas == value
-        values[here] = function(checks.fraction("alpha", value), rounds[here])
-    return values[()]
-
-
 def uniform_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """Theorem 1."""
-    return _by_alpha(lambda a, t: harmonic_variance(1, 1, 1 - a, t), alpha, t)
+    return by_alpha(lambda a, t: harmonic_variance(1, 1, 1 - a, t), alpha, t)
 
 
 def anchored_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """Proposition 1: the variance under the paper's w-hat, normalised to sum to 1."""
-    return _by_alpha(lambda a, t: harmonic_variance(1 - a, 1 - a, 1 - a, t), alpha, t)
+    return by_alpha(lambda a, t: harmonic_variance(1 - a, 1 - a, 1 - a, t), alpha, t)
 
 
 def optimal_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """``1 / (1 + (t - 1)(1 - alpha)^2)``: the least for any linear unbiased estimator."""
-    return _by_alpha(lambda a, t: 1 / (1 + (t - 1) * (1 - a) ** 2), alpha, t)
+    return by_alpha(lambda a, t: 1 / (1 + (t - 1) * (1 - a) ** 2), alpha, t)
 
 
 def variance_floor(t: ArrayLike) -> np.ndarray:
     """Theorem 3's ``1 / t``, which no weighting beats at any alpha."""
-    return 1 / _rounds(t)
+    return 1 / theory.rounds(t)
 
 
 def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> np.ndarray:
@@ -69,12 +53,12 @@ def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> n
         rounds, place = np.unique(t, return_inverse=True)
         return cell.prepare(int(rounds[-1])).exact_multiple(rounds)[place]  # type: ignore[attr-defined]
 
-    return _by_alpha(one, alpha, t)
+    return by_alpha(one, alpha, t)
 
 
 def theorem2_bounds(alpha: ArrayLike, t: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """As printed, for ``t >= 3``. The lower bound holds; see ``theorem2_failure`` for the upper."""
-    bracket = _by_alpha(lambda a, t: 1 / t + t**-2.0 + t ** (2.0 * a - 2), alpha, t)
+    bracket = by_alpha(lambda a, t: 1 / t + t**-2.0 + t ** (2.0 * a - 2), alpha, t)
     return bracket / 2, 4 * bracket
 
 
@@ -108,7 +92,7 @@ def uniform_sandwich(alpha: ArrayLike, t: ArrayLike) -> tuple[np.ndarray, np.nda
         integral = start ** (1 - s) * span * exprel((1 - s) * span)
         return t ** (s - 2.0) * (head + integral + s / 24 * (end ** (-s - 1) - start ** (-s - 1)))
 
-    bound = _by_alpha(lower, alpha, t)
+    bound = by_alpha(lower, alpha, t)
     return bound, bound / gamma(1 + np.asarray(alpha)) ** 2
 
 
@@ -145,7 +129,7 @@ def uniform_asymptote(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
         first = np.log(t) / t if a == 0.5 else 1 / ((1 - 2 * a) * t)
         return first + uniform_constant(a) * t ** (2.0 * a - 2)
 
-    return _by_alpha(both, alpha, t)
+    return by_alpha(both, alpha, t)
 
 
 def uniform_rate(alpha: float) -> Rate:

@@ -159,9 +159,10 @@ class MeanEstimation(Process):
             """Intervals need allowance for a tail until the metric has a fourth moment."""
             return {"heavy": not order / power > 4, "tail_index": order / power}
 
+        high = 0 if self.weighting.linear and not self.deviations.any() else math.inf
         name = "variance of the estimate" if self.weighting.linear else "mean squared error"
         return {
-            "mse": Metric(f"{name}, E‖Yₜ − μ‖²", low=0, log=True, **tail(2)),
+            "mse": Metric(f"{name}, E‖Yₜ − μ‖²", low=0, high=high, log=True, **tail(2)),
             "bias": Metric("bias, E Yₜ − μ", log=False, dims=("component",), **tail(1)),
             "error_covariance": Metric("covariance of Yₜ", dims=("row", "column"), **tail(2)),
         }

@@ -65,33 +65,44 @@ def _matrix(weights: np.ndarray, contamination: Contamination, pool: float) -> n
 def _window(width: int, contamination: Contamination, pool: float, t: np.ndarray) -> np.ndarray:
     """The same on a ring of ``width`` rounds, at O(width) a round, compiled for the CPU."""
     variances, width = np.empty(len(t)), min(width, 2 ** math.ceil(math.log2(t[-1])))
-    state: Any = np.zeros((width, width)), np.zeros(width)
+    data: Any = np.zeros((width, width))
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         for first in range(1, t[-1] + 1, _WINDOW_CHUNK):
             count = min(_WINDOW_CHUNK, t[-1] + 1 - first)
             rounds = np.clip(np.arange(first, first + _WINDOW_CHUNK, dtype=float), 2, max(t[-1], 2))
-            state, chunk = _slide(state, contamination.natural(rounds), pool, first, count)
+            data, chunk = _slide(data, contamination.natural(rounds), pool, first, count)
             wanted = slice(*np.searchsorted(t, [first, first + count]))
-            variances[wanted] = np.asarray(chunk)[t[wanted] - first]
+            chunk = np.asarray(chunk)[:count]
+            variances[wanted] = chunk[t[wanted] - first]
+            steady = contamination.schedule is None and first > width
+            if steady and np.ptp(chunk) < 1e-13 * chunk[-1]:
+                variances[wanted.stop :] = chunk[-1]
+                break
     return variances
 
 
 @partial(jax.jit, donate_argnums=0)
 def _slide(
-    state: Any, natural: Array, pool: Array, first: Array, count: Array
-) -> tuple[Any, Array]:
-    """The state is the covariance of the window's data, and its row sums."""
-    width = len(state[1])
+    data: Array, natural: Array, pool: Array, first: Array, count: Array
+) -> tuple[Array, Array]:
+    """``data`` is the covariance of the window's rounds. Its row sums are running totals."""
+    width = len(data)
 
     def one_round(i: Array, loop: Any) -> Any:
-        (data, sums), variances = loop
+        data, oldest, sums, variances = loop
         t, b = first + i, natural[i]
         slot, size = (t - 1) % width, jnp.clip(t - 1, 1, width)
         own = 1 + (1 - b) * (1 - b + b / pool) * sums.sum() / size**2
         row = ((1 - b) * sums / size).at[slot].set(own)
-        sums = (sums + row - data[slot]).at[slot].set(row.sum())
+        sums = (sums + row - oldest).at[slot].set(row.sum())
         data = data.at[slot].set(row).at[:, slot].set(row)
-        sums = lax.cond(slot == 0, lambda: data.sum(1), lambda: sums)  # Before they can drift.
-        return (data, sums), variances.at[i].set(sums.sum() / jnp.minimum(t, width) ** 2)
+        return (
+            data,
+            data[t % width],
+            sums,
+            variances.at[i].set(sums.sum() / jnp.minimum(t, width) ** 2),
+        )
 
-    return lax.fori_loop(0, count, one_round, (state, jnp.zeros_like(natural)))
+    start = data, data[(first - 1) % width], data.sum(1), jnp.zeros_like(natural)
+    data, *_, variances = lax.fori_loop(0, count, one_round, start)
+    return data, variances

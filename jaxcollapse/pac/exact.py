@@ -11,6 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import checks
+from ..theory import by_alpha
 from ..walk.exact import walk_limit
 
 WRONG_AT_TIE = {"lowest": 0.0, "highest": 1.0, "random": 0.5}
@@ -26,24 +28,29 @@ def erm_floor(alpha: ArrayLike, n: int) -> np.ndarray:
 
 def three_point_rest(n: int, mass: float | None = None) -> float:
     """An upper bound on the error that ``three_point_main`` leaves out, in any round."""
-    mass = 1 / n if mass is None else mass
+    mass = _mass(n, mass)
     return ((1 + mass) / 2) ** n + ((1 - mass) / 2) ** n
 
 
 def three_point_main(
-    alpha: float, n: int, t: ArrayLike, ties: str = "lowest", mass: float | None = None
+    alpha: ArrayLike, n: int, t: ArrayLike, ties: str = "lowest", mass: float | None = None
 ) -> np.ndarray:
     """The main part of ``E L(f_t)``: a dynamic programme on wrong minus right labels at 0.
 
     It is NaN past round 2e7 if it is still changing there (alpha within about 0.001 of 1/2).
     """
-    mass = 1 / n if mass is None else mass
-    rounds = np.asarray(t, np.int64)
+    mass, tie = _mass(n, mass), WRONG_AT_TIE[checks.choice("ties", ties, WRONG_AT_TIE)]
     initial = mass * math.exp(n * math.log1p(-mass)) * (1 - 2.0 ** (1 - n))
-    if initial == 0:
-        return np.zeros(rounds.shape)
-    wrong = _still_wrong(alpha, n, mass, WRONG_AT_TIE[ties], rounds.ravel())
-    return initial * wrong.reshape(rounds.shape)
+
+    def error(alpha: float, t: np.ndarray) -> np.ndarray | float:
+        return initial and initial * _still_wrong(alpha, int(n), mass, tie, t)
+
+    return by_alpha(error, alpha, t, first=0)
+
+
+def _mass(n: int, mass: float | None) -> float:
+    checks.integer("n", n, 2, 10**12)
+    return 1 / n if mass is None else checks.number("mass", mass, 1e-12, 0.999)
 
 
 def _still_wrong(alpha: float, n: int, mass: float, tie: float, t: np.ndarray) -> np.ndarray:

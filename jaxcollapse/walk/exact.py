@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
+from .. import theory
+
 
 def walk_survival(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
     """``P(W_1, ..., W_t >= 1)``, which by the ballot theorem is ``E max(W_t, 0) / t``."""
-    alpha, t = np.asarray(alpha, float), np.asarray(t, np.int64)
+    alpha, t = theory.fractions(alpha), theory.rounds(t)
 
     def at_least(ups: np.ndarray) -> np.ndarray:
         """The tail of Binomial(t - 1, alpha)."""
@@ -19,4 +21,4 @@ def walk_survival(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
 
 def walk_limit(alpha: ArrayLike) -> np.ndarray:
     """The paper's ``c*``, the chance of staying positive for ever: ``max(0, 2 alpha - 1)``."""
-    return np.maximum(0, 2 * np.asarray(alpha, float) - 1)
+    return np.maximum(0, 2 * theory.fractions(alpha) - 1)

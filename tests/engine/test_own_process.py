@@ -79,7 +79,12 @@ def loop_draw(self, state, t, rng):
         ({"step": lambda self, x, t, rng: jnp.append(x, x)}, r"step must return .* \[\] .* \[2\]"),
         ({"step": lambda self, x, t, rng: None}, "step must return a state"),
         ({"step": loop_draw}, r"inside a JAX loop.*rng\.key\(\)"),
-        ({"step": lambda self, x, t, rng: x if x > 0 else -x}, "boolean conversion"),
+        (
+            {"step": lambda self, x, t, rng: x if x > 0 else -x},
+            r"test_own_process.py, line \d+.*jnp.where",
+        ),
+        ({"step": lambda self, x, t, rng: np.sqrt(t) * x}, r"test_own_process.py, line \d+"),
+        ({"step": lambda self, x, t, rng: x + np.random.normal()}, "not from np.random"),
         ({"observe": lambda self, x, t: x}, "must return a dict"),
         ({"observe": lambda self, x, t: {"m": "big"}}, "real number; got 'm': 'big'"),
         ({"observe": lambda self, x, t: {"speed": x}}, "clashes with .* 'speed'"),

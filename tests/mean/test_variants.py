@@ -226,6 +226,7 @@ def test_a_users_estimator_sweeps_beside_the_others():
         ({"schedule": lambda t, alpha: alpha * t}, "gives 1.5 in round 3"),
         ({"noise": "student:2"}, "no variance"),
         ({"noise": jax.random.uniform}, "mean 0.5.*Sampler"),
+        ({"noise": lambda key, shape: np.random.normal(size=shape)}, "not from np.random"),
         ({"noise": [3, 3, 3]}, "must vary"),
         ({"noise": [1, np.nan]}, "finite"),
         ({"covariance": [[1, 2], [2, 1]]}, "eigenvalue -1"),
