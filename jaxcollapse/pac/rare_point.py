@@ -3,7 +3,7 @@
 Round 0 sorts the seeds. One that saw -1 and 0 is right for ever. One that saw just -1 and +1 can
 only be wrong at 0, until the right labels there catch up with the wrong ones; for it, only the
 examples at 0 are drawn, with geometric gaps between them, until the right labels have caught up or
-are out of reach. The few other seeds play every round.
+are out of reach. The few other seeds play every round, until that is so at all three points.
 """
 
 import math
@@ -13,20 +13,21 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy.special import logit
 
 from .. import lanes
 from ..fusion import together
 from ..process import Shortcut
 from ..random import transforms
-from ..tile import Tile
+from ..tile import Runs, Tile
 from ..walk.critical import escaped
 from .exact import three_point_rest
-from .three_point import MINUS, PLUS, TRUTH, WRONG_AT_ZERO, ZERO
+from .three_point import MINUS, PLUS, POINTS, TRUTH, WRONG_AT_ZERO, ZERO, sign
 
 _EVENTS = 32  # Examples at 0 that are drawn together.
 _LOOK_AHEAD = 1024  # Rounds that a seed runs past a stop, so that it is seldom fetched again.
+_STRETCH = 64  # Rounds that are played between checks for an end.
 _NEVER = 2**30
 _IMPOSSIBLE = 2.0**-64  # Rarer than any one seed.
 
@@ -57,7 +58,7 @@ class _Example(NamedTuple):
 
 class _Plain(NamedTuple):
     states: Any
-    reached: Array
+    reached: Array  # _NEVER for a seed that does not play; just below, for one that has finished.
 
 
 class _Carry(NamedTuple):
@@ -109,11 +110,13 @@ class RarePoint(Shortcut):
         if carry.plain is None:
             return carry
 
-        def play(plain: _Plain, part: Tile) -> _Plain:
-            states = part.steps(part.resume(plain.states), t0, t1).states
-            return _Plain(states, jnp.full_like(plain.reached, t1))
-
-        plain = lanes.serve(lambda plain: plain.reached < t1, play, carry.plain, tile, width=16)
+        plain = lanes.serve(
+            lambda plain: plain.reached < t1,
+            lambda plain, part: self._play(plain.states, t0, t1, part),
+            carry.plain,
+            tile,
+            width=16,
+        )
         return carry._replace(plain=plain)
 
     def states(self, carry: _Carry, t: Array, tile: Tile) -> Model:
@@ -125,6 +128,33 @@ class RarePoint(Shortcut):
         if carry.plain is not None:
             model = jnp.where(carry.plain.reached < _NEVER, carry.plain.states.model, model)
         return Model(model)
+
+    def _play(self, states: Any, t0: Array, t1: Array, tile: Tile) -> _Plain:
+        """Play every round up to ``t1``, or until no seed's model can change again."""
+
+        def frozen(states: Any) -> Array:
+            """Whether each point's labels favour the model, for good."""
+            safe = True
+            for point, margin in zip(POINTS, states.evidence.margins):
+                lead = margin * sign(states.model, point)
+                right = (states.model ^ TRUTH) & point == 0
+                safe &= (lead > 0) & (right | escaped(lead, self._log_odds_by_cell))
+            return jnp.all(safe, 0)
+
+        def stretch(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
+            t, runs = loop
+            return (end := jnp.minimum(t + _STRETCH, t1)), tile.steps(runs, t, end)
+
+        _, runs = lax.while_loop(
+            lambda loop: (loop[0] < t1) & ~frozen(loop[1].states).all(),
+            stretch,
+            (t0, tile.resume(states)),
+        )
+        return _Plain(runs.states, jnp.where(frozen(runs.states), _NEVER - 1, t1))
+
+    @property
+    def _log_odds_by_cell(self) -> Array:
+        return jnp.asarray(self.log_odds)[:, None]
 
     def _next_examples(self, race: _Race, tile: Tile) -> tuple[list[_Example], Array]:
         """Each seed's next batch of examples at 0, and the slot of the last in its round.
@@ -181,7 +211,7 @@ class RarePoint(Shortcut):
         wrong, lost = together(wrong, lost)
 
         lead = wrong - _EVENTS
-        decided = (lost < _NEVER) | escaped(lead, jnp.asarray(self.log_odds)[:, None])
+        decided = (lost < _NEVER) | escaped(lead, self._log_odds_by_cell)
         reached = jnp.where(decided.all(0), _NEVER, last - 1)
         after = _Race(lead, lost, None, race.batches + 1, last, last_slot, reached, race.held)
         if random_ties:

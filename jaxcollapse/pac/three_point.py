@@ -63,7 +63,7 @@ class ThreePoint(Named):
         for point, count, synthetic in zip(POINTS, *draw(n, alpha, rng)):
             seen |= jnp.where(count > 0, point, 0)
             margins.append(
-                (count - synthetic) * _sign(TRUTH, point) + synthetic * _sign(model, point)
+                (count - synthetic) * sign(TRUTH, point) + synthetic * sign(model, point)
             )
         return Evidence(seen, tuple(margins))
 
@@ -109,7 +109,7 @@ class ThreePoint(Named):
         )
 
 
-def _sign(model: Array | int, point: int) -> Array:
+def sign(model: Array | int, point: int) -> Array:
     return jnp.where(model & point, 1, -1)
 
 

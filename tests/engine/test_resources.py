@@ -39,7 +39,8 @@ for seeds, rounds in (10**6, 10), (3 * 10**7, 10), (32, 10**3), (32, 3 * 10**6):
 
 def test_ctrl_c_ends_a_long_run_with_few_seeds():
     code = """
-import jaxcollapse as jc
+import signal, jaxcollapse as jc
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 jc.sweep(jc.MeanEstimation(0.5), rounds=10, seeds=8)
 print(flush=True)
 jc.sweep(jc.MeanEstimation(0.5), rounds=10**9, seeds=8, record=[10**9], progress=True)

@@ -55,6 +55,18 @@ def test_the_error_matches_the_dynamic_programme(n, ties):
     assert result["error_floor"].sel(alpha=0.8, t=0) == pytest.approx(0.6 / 8 / n)
 
 
+def test_seeds_that_play_every_round_stop_only_once_nothing_can_change():
+    """At n = 2 these are most seeds, and they use the literal step's own draws."""
+    arguments = {"n": 2, "alpha": [0.3, 0.6, 0.9], "rounds": 3000, "seeds": 500}
+    fast, plain = (
+        jc.trajectories(kind(), metrics={"model": lambda state: state.model}, **arguments)["model"]
+        for kind in (jc.RecursiveLearning, literal(jc.RecursiveLearning))
+    )
+    constant = plain.sel(t=0).isin([0b000, 0b111])
+    assert constant.mean() > 0.5
+    np.testing.assert_array_equal(fast.where(constant), plain.where(constant))
+
+
 def test_ten_million_rounds():
     process = jc.RecursiveLearning(n=10**6)
     alphas = [0, 0.4, 0.51, 0.52, 0.6, 0.8, 0.9, 1]
