@@ -11,7 +11,7 @@ run: $(VENV)/.runs ## The three headline sweeps, with their plots in results/.
 	$(BIN)/jaxcollapse pac --plot results/pac.png
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

@@ -18,8 +18,8 @@ import numpy as np
 
 import jaxcollapse as jc
 
-REPEATS = 5
-BASELINE_SECONDS = 1.5  # A slower baseline runs fewer seeds; its time is linear in them.
+REPEATS = 7
+BASELINE_SECONDS = 1.0  # A slower baseline runs fewer seeds; its time is linear in them.
 
 
 class Workload(NamedTuple):
@@ -114,13 +114,21 @@ def compare(work: Workload) -> str:
 
 
 def command_line() -> None:
-    print("| Command | Seconds | Peak MB so far |\n| --- | --- | --- |")
-    for arguments in ("--help", "mean", "walk", "pac", "mean --alpha 0:1:32 --seeds 524288"):
+    """Whole commands in new processes: the defaults, then the headline workloads."""
+    print("| Command | Seconds |\n| --- | --- |")
+    for arguments in (
+        *("--help", "mean", "walk", "pac"),
+        "mean --alpha 0:1:32 --weighting uniform --seeds 524288 --rounds 1024",
+        "walk --alpha 0:1:32 --seeds 131072 --rounds 4096",
+        "pac --alpha 0:1:32 --seeds 262144 --rounds 1024",
+    ):
         command = [sys.executable, "-m", "jaxcollapse", *arguments.split()]
         run = partial(subprocess.run, command, check=True, capture_output=True)
-        best = min(seconds(run) for _ in range(3))
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-        print(f"| `jaxcollapse {arguments}` | {best:.2f} | {peak:.0f} |", flush=True)
+        print(
+            f"| `jaxcollapse {arguments}` | {min(seconds(run) for _ in range(3)):.2f} |", flush=True
+        )
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"\nThe largest peak memory among them is {peak:.0f} MB.")
 
 
 def cost_of_theory() -> None:

@@ -28,9 +28,10 @@ def serve(
     """
     width = min(tile.seeds, width * tile.scale)
 
-    def serve_batch(loop: tuple[Lanes, Array]) -> tuple[Lanes, Array]:
-        lanes, waiting = loop
-        places, count = _first_true(waiting, width)
+    def serve_batch(loop: tuple[Lanes, Array, Array]) -> tuple[Lanes, Array, Array]:
+        lanes, waiting, count = loop
+        bit, word = _first_set(waiting, width)
+        places = bit.astype(np.int32) * len(waiting) + word
         part = tile.select(places)
         # While other seeds wait, stragglers give way and rejoin a later batch.
         stragglers = jnp.where(count > width, 3 * width // 8, 0)
@@ -39,29 +40,33 @@ def serve(
             lambda batch: work(batch, part),
             jax.tree.map(lambda x: x.at[..., places].get(mode="promise_in_bounds"), lanes),
         )
-        return jax.tree.map(
-            lambda x, new: x.at[..., places].set(new, mode="promise_in_bounds"),
-            (lanes, waiting),
-            (batch, pending(batch)),
+        lanes = jax.tree.map(
+            lambda x, new: x.at[..., places].set(new, mode="promise_in_bounds"), lanes, batch
         )
+        finished = ~pending(batch) & (jnp.arange(width) < count)
+        waiting = waiting.at[word].subtract(finished.astype(np.uint32) << bit)
+        return lanes, waiting, count - finished.sum(dtype=np.int32)
 
-    return lax.while_loop(lambda loop: loop[1].any(), serve_batch, (lanes, pending(lanes)))[0]
+    waiting = _pack(pending(lanes))
+    count = lax.population_count(waiting).sum(dtype=np.int32)
+    return lax.while_loop(lambda loop: loop[2] > 0, serve_batch, (lanes, waiting, count))[0]
 
 
-def _first_true(mask: Array, width: int) -> tuple[Array, Array]:
-    """The first ``width`` true positions, with the last repeated if short, and how many there are.
-
-    This counts 32 positions a word; ``jnp.nonzero`` would scatter every one.
-    """
+def _pack(mask: Array) -> Array:
+    """32 seeds a word: seed ``b * words + w`` is bit ``b`` of word ``w``."""
     bits = mask.reshape(32, -1).astype(np.uint32) << jnp.arange(32, dtype=np.uint32)[:, None]
-    words = bits.sum(0, dtype=np.uint32)
+    return bits.sum(0, dtype=np.uint32)
+
+
+def _first_set(words: Array, width: int) -> tuple[Array, Array]:
+    """The bit and the word of the first ``width`` set bits, with the last repeated if short."""
     counts = lax.population_count(words).astype(np.int32)
     ends = jnp.cumsum(counts, dtype=np.int32)
     rank = jnp.minimum(jnp.arange(width, dtype=np.int32), ends[-1] - 1)
-    column = jnp.searchsorted(ends, rank, side="right", method="scan_unrolled")
-    rank, word = rank - (ends - counts)[column], words[column]
-    row = jnp.zeros_like(word)
+    index = jnp.searchsorted(ends, rank, side="right", method="scan_unrolled")
+    rank, word = rank - (ends - counts)[index], words[index]
+    bit = jnp.zeros_like(word)
     for half in (16, 8, 4, 2, 1):
-        below = lax.population_count(word & ((np.uint32(1) << (row + half)) - 1))
-        row += jnp.where(below.astype(np.int32) <= rank, np.uint32(half), np.uint32(0))
-    return row.astype(np.int32) * len(words) + column, ends[-1]
+        below = lax.population_count(word & ((np.uint32(1) << (bit + half)) - 1))
+        bit += jnp.where(below.astype(np.int32) <= rank, np.uint32(half), np.uint32(0))
+    return bit, index

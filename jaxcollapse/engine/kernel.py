@@ -128,13 +128,14 @@ class Kernel:
         readings = join(self.structure, arguments)[2]
 
         def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
-            metrics = readings.observe(process, state, t.astype(float))
-            return {name: value.astype(float) for name, value in metrics.items()}
+            return readings.observe(process, state, t.astype(float))
 
         def values() -> dict[str, Array]:
             return tile.map_runs(observe, states(), [])
 
-        return summarise(values, jnp.minimum(runs, self.seeds)) if self.reduce else values()
+        if self.reduce:
+            return summarise(values, jnp.minimum(runs, self.seeds))
+        return {name: x.astype(float) for name, x in values().items()}
 
 
 @dataclass

@@ -47,10 +47,26 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray) -> Moments:
 def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
     """Reduce the first ``runs`` entries along each array's last axis to five numbers.
 
-    Sums are taken about a centre and in units of a scale, so that a large mean costs no precision
+    ``values`` is a function so that XLA can compute them during a pass, and need not store them.
+    """
+
+    def numbers() -> dict[str, Array]:
+        return {name: x.astype(float) for name, x in values().items() if x.dtype != bool}
+
+    counts = {name: _count(x, runs) for name, x in values().items() if x.dtype == bool}
+    return counts | (_centred_sums(numbers, runs) if numbers() else {})
+
+
+def _count(events: Array, runs: Array) -> Array:
+    events &= jnp.arange(events.shape[-1], dtype=np.int32) < runs
+    (count,) = _reduce([events.astype(float)], [lax.add])
+    return jnp.stack([0 * count, 0 * count + 1, jnp.minimum(count, 1), count, count], -1)
+
+
+def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
+    """Sums are taken about a centre and in units of a scale, so that a large mean costs no precision
     and squares stay within range. The first seed and 1 nearly always serve, in a single pass.
-    Otherwise the pass is repeated with what it found. ``values`` is a function so that XLA can
-    compute them during the pass, and need not store them.
+    Otherwise the pass is repeated with what it found.
     """
 
     def guess(x: Array) -> tuple[Array, ...]:

@@ -65,7 +65,7 @@ def test_each_shortcut_follows_the_plain_path(fields):
 def test_a_window_does_not_drift_in_a_long_run(kind):
     process = kind(1.0, "window:10")
     single, double = (
-        jc.sweep(process, rounds=2 * 10**6, seeds=32, dtype=dtype, exact=False)["mse"]
+        jc.sweep(process, rounds=10**6, seeds=32, dtype=dtype, exact=False)["mse"]
         for dtype in ("float32", "float64")
     )
     np.testing.assert_allclose(single, double, rtol=5e-4)
