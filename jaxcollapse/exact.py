@@ -1,5 +1,11 @@
 """Closed forms and bounds, in float64. Variances are multiples of the noise's covariance."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .engine import grid
 from .mean.exact import (
     Rate,
     alpha_star,
@@ -15,10 +21,11 @@ from .mean.exact import (
     uniform_rate,
     uniform_sandwich,
     uniform_variance,
-    variance,
     variance_floor,
 )
+from .mean.process import MeanEstimation
 from .pac.exact import erm_floor, three_point_main, three_point_rest
+from .theory import by_alpha
 from .walk.exact import walk_limit, walk_survival
 
 __all__ = [
@@ -44,3 +51,14 @@ __all__ = [
     "walk_limit",
     "walk_survival",
 ]
+
+
+def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> np.ndarray:
+    """For any linear weighting, with ``MeanEstimation``'s ``schedule``, ``n`` and ``origins``."""
+
+    def one(alpha: float, t: np.ndarray) -> np.ndarray:
+        cell: Any = grid.build(MeanEstimation(alpha, weighting, **fields), {}).cells[0]
+        rounds, place = np.unique(t, return_inverse=True)
+        return cell.prepare(int(rounds[-1])).exact_multiple(rounds)[place]
+
+    return by_alpha(one, alpha, t)

@@ -64,9 +64,10 @@ def _count(events: Array, runs: Array) -> Array:
 
 
 def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
-    """Sums are taken about a centre and in units of a scale, so that a large mean costs no precision
-    and squares stay within range. The first seed and 1 nearly always serve, in a single pass.
-    Otherwise the pass is repeated with what it found.
+    """Sums about a centre, in units of a scale: a large mean costs no precision, and squares fit.
+
+    The first seed and 1 nearly always serve, in a single pass. Otherwise the pass is repeated with
+    what it found.
     """
 
     def guess(x: Array) -> tuple[Array, ...]:

@@ -1,7 +1,7 @@
 """The theory of section 2, in float64. Variances are multiples of the noise's covariance."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +9,8 @@ from scipy.optimize import brentq
 from scipy.special import exprel, gamma, poch
 
 from .. import checks, theory
-from ..engine.grid import build as build_grid
 from ..theory import by_alpha
 from .harmonic import harmonic_variance
-from .process import MeanEstimation
 
 _TERMS = 2000  # Of a series, before the Euler-Maclaurin formula takes over.
 
@@ -43,17 +41,6 @@ def optimal_variance(alpha: ArrayLike, t: ArrayLike) -> np.ndarray:
 def variance_floor(t: ArrayLike) -> np.ndarray:
     """Theorem 3's ``1 / t``, which no weighting beats at any alpha."""
     return 1 / theory.rounds(t)
-
-
-def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> np.ndarray:
-    """For any linear weighting, with ``MeanEstimation``'s ``schedule``, ``n`` and ``origins``."""
-
-    def one(alpha: float, t: np.ndarray) -> np.ndarray:
-        (cell,) = build_grid(MeanEstimation(alpha, weighting, **fields), {}).cells
-        rounds, place = np.unique(t, return_inverse=True)
-        return cell.prepare(int(rounds[-1])).exact_multiple(rounds)[place]  # type: ignore[attr-defined]
-
-    return by_alpha(one, alpha, t)
 
 
 def theorem2_bounds(alpha: ArrayLike, t: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
