@@ -57,6 +57,16 @@ class Process(Part):
     first_round: ClassVar[int] = 1
     """The round that ``start`` plays: 0 or 1."""
 
+    def __init_subclass__(cls) -> None:
+        """A variant of a process inherits neither a shortcut nor theory that it has outdated."""
+        super().__init_subclass__()
+        own = vars(cls).keys()
+        outdated = {"shortcut"} if own & {"observe", "view"} else set()
+        if own & {"start", "step"}:
+            outdated = {"shortcut", "exact", "exact_tail", "guides"}
+        for name in outdated - own:
+            setattr(cls, name, getattr(Process, name))
+
     def start(self, rng: Rng) -> Any:
         """The state after the first round."""
         raise NotImplementedError(f"{type(self).__name__} must define start(self, rng).")

@@ -159,7 +159,7 @@ def compile_for(kernel: Kernel, device: Any, own: tuple, shared: tuple) -> Compi
     piece = jax.ShapeDtypeStruct((7 + kernel.slots,), np.uint32)
     run = jax.jit(
         kernel.run,
-        in_shardings=jax.sharding.SingleDeviceSharding(device),
+        in_shardings=jax.sharding.make_single_device_sharding(device),
         donate_argnums=2,
         compiler_options=COMPILER_OPTIONS,
     )

@@ -31,8 +31,17 @@ def test_a_users_shortcut_serves_sweep_and_trajectories():
         np.testing.assert_allclose(position, 10_000, atol=5)
 
 
+def test_a_variant_of_a_built_in_plays_its_own_step():
+    class Frozen(jc.MeanEstimation):
+        def step(self, state, t, rng):
+            return state
+
+    result = jc.sweep(Frozen(alpha=0.0), rounds=100, seeds=100)
+    assert np.ptp(result["mse"].values) == 0 and "mse_exact" not in result
+
+
 def test_a_changed_global_is_not_served_by_the_old_kernel():
-    scale = 1.0
+    scale, table = 1.0, np.ones(50)
 
     @dataclasses.dataclass(frozen=True)
     class Counter(jc.Process):
@@ -40,7 +49,7 @@ def test_a_changed_global_is_not_served_by_the_old_kernel():
             return 0  # Becomes a float, as step makes it one.
 
         def step(self, total, t, rng):
-            return total + scale * t * t
+            return total + scale * t * t * jnp.asarray(table)[rng.round % 50]
 
         def observe(self, total, t):
             return {"total": total}
@@ -51,6 +60,8 @@ def test_a_changed_global_is_not_served_by_the_old_kernel():
     assert total() == pytest.approx(50_000**3 / 3, rel=1e-3)  # t * t does not overflow.
     scale = 2.0
     assert total() == pytest.approx(2 * 50_000**3 / 3, rel=1e-3)
+    table = np.full(50, 2.0)
+    assert total() == pytest.approx(4 * 50_000**3 / 3, rel=1e-3)
 
 
 def test_a_nan_is_reported_with_its_seed():
