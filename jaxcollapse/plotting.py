@@ -24,7 +24,7 @@ _MOST_MARKERS = 80
 _MOST_RUNS = 30
 _MARKERS = "os^Dv<>p"
 _GUIDE_STYLES = ("--", ":", "-.")
-_COLOURS = ListedColormap(plt.get_cmap("viridis")(np.linspace(0, 0.88, 256)))
+_COLOURS = ListedColormap(plt.get_cmap("viridis")(np.linspace(0, 0.8, 256)))
 _SYMBOLS = {"alpha": "α", "epsilon": "ε", "t": "round t"}
 
 

@@ -53,6 +53,12 @@ def test_a_cell_with_no_events_shows_its_upper_limit():
     assert low < result["survival_high"][0] < high
 
 
+def test_the_axes_of_an_array_metric_make_panels():
+    result = mean(alpha=[0, 1], d=2, with_covariance=True)
+    titles = [ax.get_title() for ax in drawn(result, metric="error_covariance").axes]
+    assert titles[1] == "row = 0\ncolumn = 1" and len(titles) == 4
+
+
 def test_trajectories_are_drawn_as_runs():
     assert len(drawn(jc.trajectories(jc.MeanEstimation(0.5), rounds=9, seeds=7)).axes[0].lines) == 7
 

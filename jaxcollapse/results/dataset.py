@@ -130,6 +130,10 @@ class Layout:
             "device": f"{len(self._plan.workers)} x {request.devices[0].device_kind}",
             **_VERSIONS,
         }
+        sizes = {dim: size for v in variables.values() for dim, size in v.sizes.items()}
+        indices = {dim: np.arange(size) for dim, size in sizes.items()}  # For metrics' own axes.
         if self._readings.levels is not None:
             coords = coords | {"epsilon": self._readings.levels}
-        return xr.Dataset(variables, grid.axes | {"t": self._t} | coords | grid.fixed, attrs)
+        return xr.Dataset(
+            variables, indices | grid.axes | {"t": self._t} | coords | grid.fixed, attrs
+        )
