@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Self
 
 import jax
@@ -137,21 +138,29 @@ class Resample(Noise):
             )
 
     def prepare(self, axes: np.ndarray | None) -> Self:
-        columns = self.data.reshape(len(self.data), -1).astype(float)
-        left, spread, right = np.linalg.svd(columns - columns.mean(0), full_matrices=False)
-        if len(spread) < columns.shape[1] or spread[-1] <= 1e-12 * np.linalg.norm(columns):
-            raise ValueError(
-                "noise data must vary in every direction, so that it can be scaled to the "
-                "covariance. Drop constant or repeated columns, or give more rows."
-            )
-        standard = left @ right * math.sqrt(len(columns))
-        if self.data.ndim == 2 and axes is not None:
-            standard = standard @ axes
-        return self.replace(standard=standard[:, 0] if columns.shape[1] == 1 else standard)
+        rotation = None if axes is None or self.data.ndim == 1 else axes.tobytes()
+        return self.replace(standard=_standardise(self, rotation))
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         words = rng.bits(shape if self.standard.ndim == 1 else shape[:-1])
         return jnp.asarray(self.standard)[lax.mulhi(words, np.uint32(len(self.standard)))]
+
+
+@lru_cache(maxsize=2)
+def _standardise(noise: Resample, axes: bytes | None) -> np.ndarray:
+    """The data, whitened and along the given axes. Cached, since every cell of a sweep asks."""
+    columns = noise.data.reshape(len(noise.data), -1).astype(float)
+    d = columns.shape[1]
+    left, spread, right = np.linalg.svd(columns - columns.mean(0), full_matrices=False)
+    if len(spread) < d or spread[-1] <= 1e-12 * np.linalg.norm(columns):
+        raise ValueError(
+            "noise data must vary in every direction, so that it can be scaled to the "
+            "covariance. Drop constant or repeated columns, or give more rows."
+        )
+    standard = left @ right * math.sqrt(len(columns))
+    if axes is not None:
+        standard = standard @ np.frombuffer(axes).reshape(d, d)
+    return standard[:, 0] if d == 1 else standard
 
 
 class Sampler(Noise):

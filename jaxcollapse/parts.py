@@ -115,7 +115,7 @@ class Part:
         return changed
 
     def check(self) -> None:
-        """Raise ``ValueError`` if a field is unusable. Runs for each cell, before compiling."""
+        """Raise ``ValueError`` if a field is unusable. Runs before anything compiles."""
 
 
 def settings(part: Part) -> dict[str, Any]:

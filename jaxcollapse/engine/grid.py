@@ -60,9 +60,9 @@ def build(process: Process, fields: Mapping[str, Any]) -> Grid:
     ]
     if unused:
         _refuse_unknown(min(unused), cells)
-    for cell in cells:
-        for part in _parts(cell):
-            _check(part)
+    # Cells share most of their parts, and some checks are costly.
+    for part in {id(part): part for cell in cells for part in _parts(cell)}.values():
+        _check(part)
 
     fixed = settings(process) | inner
     return Grid(

@@ -50,9 +50,9 @@ class Streams(NamedTuple):
     seed_low: Array
     seed_high: Array
 
-    def words(self, count: Any, site: int = 0, purpose: Purpose = Purpose.SHORTCUT) -> Words:
+    def words(self, count: Any, site: int = 0) -> Words:
         """Four uint32 words for each seed and each ``count`` (below 2^30) at one ``site``."""
-        return self._words(count, np.uint32(site * MAX_ELEMENTS), purpose)
+        return self._words(count, np.uint32(site * MAX_ELEMENTS), Purpose.SHORTCUT)
 
     def first(self, draw: Draw, site: int) -> Array:
         """A draw's values in the first round, where the four words serve one draw."""
