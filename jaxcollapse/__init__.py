@@ -27,6 +27,10 @@ _HOMES = {
     "MeanEstimation": "mean.process",
     "RandomWalk": "walk.process",
     "RecursiveLearning": "pac.process",
+    "GaussianRefit": "refit.gaussian",
+    "CategoricalRefit": "refit.categorical",
+    "RegressionRefit": "refit.regression",
+    "fit_slope": "slopes",
     "Guide": "process",
     "Metric": "process",
     "Process": "process",
@@ -37,6 +41,8 @@ _HOMES = {
 }
 
 __all__ = [
+    "CategoricalRefit",
+    "GaussianRefit",
     "Guide",
     "MeanEstimation",
     "Metric",
@@ -44,13 +50,17 @@ __all__ = [
     "Process",
     "RandomWalk",
     "RecursiveLearning",
+    "RegressionRefit",
     "Rng",
     "Shortcut",
     "Tile",
     "exact",
+    "fit_slope",
     "learn_weighting",
+    "learners",
     "noises",
     "plot",
+    "problems",
     "schedules",
     "sweep",
     "trajectories",
@@ -61,6 +71,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'jaxcollapse' has no attribute {name!r}")
+    if name in ("learners", "problems"):
+        return import_module(f".pac.{name}", __name__)
     if name in _HOMES:
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)
     return import_module(f".{name}", __name__)

@@ -51,7 +51,7 @@ class Process(Part):
     Subclass it, declare fields as annotated attributes, and write ``start``, ``step`` and
     ``observe`` in ``jax.numpy``. The state is any pytree of arrays with fixed shapes. ``t`` is a
     float, so that ``t * t`` cannot overflow; ``rng.round`` is the same round as an integer.
-    The remaining methods are optional. All but ``view`` run on the host, with floats for fields.
+    The remaining methods are optional. Those not marked as traced run on the host.
     """
 
     first_round: ClassVar[int] = 1
@@ -82,6 +82,13 @@ class Process(Part):
     def view(self, state: Any) -> Any:
         """The state as a sweep's ``metrics`` see it (traced, like ``observe``)."""
         return state
+
+    def faults(self, state: Any) -> Mapping[str, Array]:
+        """Flags that make a run worthless, by the message of the error that they raise (traced).
+
+        They are read in recorded rounds, so a flag must stay set.
+        """
+        return {}
 
     def describe(self) -> Mapping[str, Metric]:
         """Metrics that are left out count as regular, or as bounded if they are boolean."""

@@ -6,7 +6,8 @@ import sys
 
 import typer
 
-from .commands import app
+from . import commands, pac, refit  # noqa: F401  Each adds its commands to the application.
+from .app import app
 
 
 def run() -> int:

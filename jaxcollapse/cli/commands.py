@@ -1,83 +1,11 @@
-"""The commands: each hands its options to ``jc.sweep`` under the same names."""
+"""The commands for the mean and the walk: each hands its options to ``jc.sweep`` by name."""
 
-import functools
-import inspect
-import os
-import sys
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-
-import typer
 
 import jaxcollapse as jc
 
-from .. import checks
 from . import options as o
-
-app = typer.Typer(
-    help="Simulate learners that retrain on their own synthetic data, beside the exact values.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_FIGURE_TYPES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg")
-
-
-def _run(
-    process: Any,
-    fields: dict[str, Any],
-    *,
-    plot: o.Plot = None,
-    metric: o.Metric = None,
-    format: o.Format = "table",
-    record: o.Record = None,
-    epsilon: o.Epsilon = None,
-    key: o.Key = "0",
-    exact: o.Exact = True,
-    device: o.Device = None,
-    dtype: o.Dtype = "float32",
-) -> None:
-    from ..results.table import WRITERS
-
-    write = WRITERS[checks.choice("format", format, WRITERS)]
-    figure = _figure_path(plot) if plot is not None else None
-    shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
-    result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
-    try:
-        write(result, sys.stdout)
-    finally:  # Also if the output's reader has gone, as `head` does.
-        if figure:
-            import matplotlib
-
-            matplotlib.use("agg")
-            jc.plot(result, metric=metric).savefig(figure, dpi=150)
-
-
-def _figure_path(text: str) -> Path:
-    path = Path(text).expanduser()
-    if path.suffix.lower() not in _FIGURE_TYPES:
-        raise ValueError(f"plot must end in one of {', '.join(_FIGURE_TYPES)}; got {text!r}.")
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ValueError(f"plot {text!r} cannot be written. Name a file in a folder that exists.")
-    return path
-
-
-def sweep_command(declare: Callable[..., Any]) -> None:
-    """Make a command of a function that declares a process's own options and returns it."""
-    own = inspect.signature(declare).parameters
-    shared = list(inspect.signature(_run).parameters.values())[2:]
-
-    @functools.wraps(declare)
-    def command(**options: Any) -> None:
-        fields = {name: value for name in own if (value := options.pop(name)) is not None}
-        _run(declare(), fields, **options)
-
-    command.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
-    command.__annotations__ = _run.__annotations__ | declare.__annotations__
-    app.command()(command)
+from .app import sweep_command
 
 
 @sweep_command
@@ -109,17 +37,3 @@ def walk(
 ) -> Any:
     """The chance that a biased walk stays positive (Lemma 2)."""
     return jc.RandomWalk()
-
-
-@sweep_command
-def pac(
-    alpha: o.Alpha = "0.3,0.45,0.5,0.6,0.8",
-    n: o.Examples = "20",
-    problem: o.Problem = "three-point",
-    learner: o.Learner = "erm",
-    ties: o.Ties = "lowest",
-    rounds: o.Rounds = "1000",
-    seeds: o.Seeds = "5e5",
-) -> Any:
-    """The error of a classifier retrained on its own labels (Theorem 5)."""
-    return jc.RecursiveLearning()

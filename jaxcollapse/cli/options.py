@@ -60,6 +60,3 @@ WithCovariance = Annotated[
 ]
 
 Examples = Annotated[Text, option(values.integers, "LIST", "Examples a round.")]
-Problem = Annotated[Text, option(values.names, "LIST", "three-point, or three-point:MASS.")]
-Learner = Annotated[Text, option(values.names, "LIST", "erm.")]
-Ties = Annotated[Text, option(values.names, "LIST", "lowest, highest or random.")]

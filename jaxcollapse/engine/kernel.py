@@ -95,7 +95,7 @@ class Kernel:
         last = 5 if self.reduce else self.seeds
         reports = {
             name: jnp.zeros((self.slots, self.cells, *metric.shape, last), float)
-            for name, metric in self.probe.metrics.items()
+            for name, metric in (self.probe.metrics | self.probe.faults).items()
         }
         return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carry, reports))
 
@@ -128,7 +128,7 @@ class Kernel:
         readings = join(self.structure, arguments)[2]
 
         def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
-            return readings.observe(process, state, t.astype(float))
+            return readings.observe(process, state, t.astype(float)) | process.faults(state)
 
         def values() -> dict[str, Array]:
             return tile.map_runs(observe, states(), [])

@@ -20,12 +20,14 @@ class Probe(NamedTuple):
 
     Attributes:
         metrics: The shape and type of each metric, the main one first.
+        faults: The same for the process's fault flags.
         fingerprint: Changes with what the code computes. A notebook can change that through a
             global variable, and must not then get the old kernel.
     """
 
     outline: Outline
     metrics: dict[str, jax.ShapeDtypeStruct]
+    faults: dict[str, jax.ShapeDtypeStruct]
     fingerprint: bytes
 
     @property
@@ -81,7 +83,8 @@ def _probe(cell: Split) -> Probe:
         metrics = readings.observe(process, state, t.astype(float))
         found["outline"] = Outline(tuple(start.draws), tuple(step.draws), _like(state))
         found["metrics"] = {name: _like(value) for name, value in metrics.items()}
-        return second, metrics
+        found["faults"] = _like(faults := dict(process.faults(state)))
+        return second, metrics, faults
 
     traced = jax.make_jaxpr(one_run)(jax.tree.map(np.asarray, cell.arguments), np.int32(1))
     digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced.jaxpr}{found}").encode())

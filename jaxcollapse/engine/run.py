@@ -31,10 +31,17 @@ def running(plan: Plan, progress: bool | None) -> Iterator[Results]:
 
     def digest(task: Task, reports: Reports) -> dict[str, Any]:
         kernel, count = plan.chunks[task.chunk].kernel, len(task.seeds)
-        if not kernel.reduce:
-            return {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
-        runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
-        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+        found: dict[str, Any]
+        if kernel.reduce:
+            runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
+            found = {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+        else:
+            found = {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
+        for message in kernel.probe.faults:
+            flags = found.pop(message)
+            if np.any(flags.peak if kernel.reduce else flags):
+                raise ValueError(message)
+        return found
 
     with Workers(plan) as workers, progress_bar(title, lambda: workers.done / total, progress):
         yield workers.map(tasks, digest)

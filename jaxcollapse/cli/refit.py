@@ -1,0 +1,1 @@
+"""``jaxcollapse refit``."""
