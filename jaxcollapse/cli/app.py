@@ -65,15 +65,25 @@ def _figure_path(text: str) -> Path:
     return path
 
 
+def _is_argument(parameter: inspect.Parameter) -> bool:
+    notes = getattr(parameter.annotation, "__metadata__", ())
+    return any(isinstance(note, typer.models.ArgumentInfo) for note in notes)
+
+
 def sweep_command(declare: Callable[..., Any]) -> None:
-    """Make a command of a function that declares a process's own options and returns it."""
+    """Make a command of a function that declares a process's own options and returns it.
+
+    Options go to the sweep. A ``typer.Argument`` goes to the function, to choose the process.
+    """
     own = inspect.signature(declare).parameters
+    positional = [name for name, parameter in own.items() if _is_argument(parameter)]
     shared = list(inspect.signature(_run).parameters.values())[2:]
 
     @functools.wraps(declare)
     def command(**options: Any) -> None:
-        fields = {name: value for name in own if (value := options.pop(name)) is not None}
-        _run(declare(), fields, **options)
+        process = declare(**{name: options.pop(name) for name in positional})
+        fields = {name: value for name in own if (value := options.pop(name, None)) is not None}
+        _run(process, fields, **options)
 
     command.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
     command.__annotations__ = _run.__annotations__ | declare.__annotations__
