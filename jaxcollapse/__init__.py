@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import exact, noises, schedules, weightings
-    from .engine.sweep import sweep, trajectories
+    from .engine.sweep import compare, sweep, trajectories
     from .mean.learn import learn_weighting
     from .mean.process import MeanEstimation
     from .pac.process import RecursiveLearning
@@ -16,12 +16,17 @@ if TYPE_CHECKING:
     from .plotting import plot
     from .process import Guide, Metric, Process, Shortcut
     from .random.rng import Rng
+    from .results.files import load
+    from .results.merge import merge
     from .tile import Tile
     from .walk.process import RandomWalk
 
 _HOMES = {
     "sweep": "engine.sweep",
     "trajectories": "engine.sweep",
+    "compare": "engine.sweep",
+    "load": "results.files",
+    "merge": "results.merge",
     "plot": "plotting",
     "learn_weighting": "mean.learn",
     "MeanEstimation": "mean.process",
@@ -54,10 +59,13 @@ __all__ = [
     "Rng",
     "Shortcut",
     "Tile",
+    "compare",
     "exact",
     "fit_slope",
     "learn_weighting",
     "learners",
+    "load",
+    "merge",
     "noises",
     "plot",
     "problems",

@@ -235,5 +235,6 @@ def _finish(
         single = [str(name) for name in result.coords if result[name].ndim == 0]
         shown = [name for name in single if name not in fixed or name in ("alpha", "n")]
         parts = [_caption(result, shown), f"{result.attrs.get('seeds', 0):,} seeds"]
+        parts += [] if result.attrs.get("complete", True) else ["unfinished"]
         title = f"{result.attrs.get('process', '')}: {', '.join(filter(None, parts))}"
         figure.suptitle(title, parse_math=False, fontsize=11)

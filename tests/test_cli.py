@@ -51,6 +51,11 @@ def test_csv_and_json_hold_what_python_gives(capsys):
         ("walk --plot figure.txt", "--plot must end in"),
         ("walk --plot missing/figure.png", "cannot be written"),
         ("walk --alhpa 1", "--alpha"),
+        ("walk --rel-se -1", "--rel-se must be above 0"),
+        ("walk --device abacus", "--device 'abacus' is not available"),
+        ("walk --out missing/walk.nc", "--out 'missing/walk.nc' cannot be written"),
+        ("walk --out walk.png --plot walk.png", "would replace a result"),
+        ("show missing.nc", "'missing.nc' does not exist"),
         ("pac --n 1", "--n must be between 2"),
         ("fly", "No such command"),
     ],
@@ -76,3 +81,26 @@ def test_every_option_of_the_mean(capsys):
     assert len(rows) == 2 * (1 + 2 + 4 + 1)
     multiple = jc.exact.variance("ema:0.2", 0.8, 8, schedule="ramp:4", n=5, origins="fixed")
     assert [row["exact"] for row in rows[:2]] == pytest.approx([2 * multiple, 8 * multiple])
+
+
+def test_storing_merging_and_showing(capsys, tmp_path, monkeypatch):
+    def command(text):
+        return run(capsys, *text.split())
+
+    monkeypatch.chdir(tmp_path)
+    mean = "mean --alpha 0:1:11 --rounds 10"
+    for part, seeds in ("a.nc", "0:1000"), ("b.nc", "1000:2000"):
+        assert command(f"{mean} --seeds {seeds} --out {part}")[0] == 0
+    merged = command("merge b.nc a.nc --out all.nc --format json")[1]
+    assert command("show all.nc --format json --plot all.pdf") == (0, merged, "")
+    assert json.loads(merged)[0]["seeds"] == 2000 and (tmp_path / "all.pdf").exists()
+    for text, message in [
+        ("merge a.nc b.nc --out all.nc", "--out 'all.nc' exists"),
+        ("merge a.nc all.nc", "'a.nc' and 'all.nc' overlap in the seeds 0:1000"),
+        (f"{mean} --key 1 --out a.nc", "its key is 0, not 1"),
+        ("show all.pdf", "not a jaxcollapse result"),
+    ]:
+        status, _, err = command(text)
+        assert status == 2 and message in err and len(err.splitlines()) == 1
+    arguments = "--key 1 --seeds 1000 --abs-se 1e-9 --out a.nc --overwrite"
+    assert "Did not reach abs_se=1e-09." in command(f"{mean} {arguments}")[1]

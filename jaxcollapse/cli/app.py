@@ -35,25 +35,50 @@ def _run(
     format: o.Format = "table",
     record: o.Record = None,
     epsilon: o.Epsilon = None,
+    rel_se: o.RelSe = None,
+    abs_se: o.AbsSe = None,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
     key: o.Key = "0",
     exact: o.Exact = True,
     device: o.Device = None,
     dtype: o.Dtype = "float32",
 ) -> None:
+    present = presenter(format, plot, metric, [out])
+    shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
+    shared |= {"rel_se": rel_se, "abs_se": abs_se, "out": out, "overwrite": overwrite}
+    try:
+        result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
+    except KeyboardInterrupt:
+        if out:
+            again = "Leave out --overwrite to resume" if overwrite else "The same command resumes"
+            print(f"Stopped. Any finished seeds are in {out}. {again}.", file=sys.stderr)
+        raise
+    present(result)
+
+
+def presenter(
+    format: str | None, plot: str | None, metric: str | None, files: list[str | None]
+) -> Callable[[Any], None]:
+    """Check the options for output before any work, and return what acts on them."""
     from ..results.table import WRITERS
 
     write = WRITERS[checks.choice("format", format, WRITERS)]
     figure = _figure_path(plot) if plot is not None else None
-    shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
-    result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
-    try:
-        write(result, sys.stdout)
-    finally:  # Also if the output's reader has gone, as `head` does.
-        if figure:
-            import matplotlib
+    if figure and figure.resolve() in (Path(file).expanduser().resolve() for file in files if file):
+        raise ValueError(f"plot {plot!r} would replace a result. Name another file.")
 
-            matplotlib.use("agg")
-            jc.plot(result, metric=metric).savefig(figure, dpi=150)
+    def present(result: Any) -> None:
+        try:
+            write(result, sys.stdout)
+        finally:  # Also if the output's reader has gone, as `head` does.
+            if figure:
+                import matplotlib
+
+                matplotlib.use("agg")
+                jc.plot(result, metric=metric).savefig(figure, dpi=150)
+
+    return present
 
 
 def _figure_path(text: str) -> Path:

@@ -31,6 +31,14 @@ Format = Annotated[Text, option(values.word, "NAME", "table, csv or json, on sta
 Plot = Annotated[Text, typer.Option(metavar="FILE", help="Save a figure: .png, .pdf or .svg.")]
 Metric = Annotated[Text, option(values.word, "NAME", "Which to plot. By default, the main one.")]
 Epsilon = Annotated[Text, option(values.number_list, "LIST", "Also give P(main metric > epsilon).")]
+RelSe = Annotated[
+    Text, option(values.number, "X", "Stop at this relative standard error; --seeds is the cap.")
+]
+AbsSe = Annotated[Text, option(values.number, "X", "Stop at this absolute standard error.")]
+Out = Annotated[
+    Text, typer.Option(metavar="FILE", help="Store finished seeds in a NetCDF file, or resume it.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Start afresh, and replace --out.")]
 
 Weighting = Annotated[
     Text,

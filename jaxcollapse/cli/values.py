@@ -17,6 +17,10 @@ def _decimal(name: str, text: str) -> Decimal:
     return value
 
 
+def number(name: str, text: str) -> float:
+    return float(_decimal(name, text))
+
+
 def integer(name: str, text: str) -> int:
     value = _decimal(name, text)
     if value != int(value):

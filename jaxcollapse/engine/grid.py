@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -26,50 +27,79 @@ class Grid(NamedTuple):
     Attributes:
         axes: The labels along each swept field, in the order given.
         fixed: The labels of the fields that are not swept.
-        cells: One process for each combination, the last field varying fastest.
+        sides: One process for each combination, the last field varying fastest; and in a
+            comparison, a second such list.
     """
 
     axes: dict[str, list[Any]]
     fixed: dict[str, Any]
-    cells: list[Process]
+    sides: tuple[list[Process], ...]
+
+    @property
+    def cells(self) -> list[Process]:
+        return self.sides[0]
+
+    @property
+    def title(self) -> str:
+        return " minus ".join(dict.fromkeys(type(cells[0]).__name__ for cells in self.sides))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
 
-def build(process: Process, fields: Mapping[str, Any]) -> Grid:
-    if not isinstance(process, Process):
-        hint = f" Write {process.__name__}()." if isinstance(process, type) else ""
-        raise TypeError(f"process must be a jc.Process, got {checks.show(process)}.{hint}")
-    own = settings(process)
-    if clash := sorted(RESERVED & own.keys()):
-        raise ValueError(f"{clash[0]} is a name that jc.sweep uses. Rename the process's field.")
-
-    swept = {name: entries for name in fields if (entries := _entries(process, name, fields[name]))}
+def build(process: Process, fields: Mapping[str, Any], *rivals: Process) -> Grid:
+    """With a rival to compare against, each field goes to whichever of the two has it."""
+    processes = process, *rivals
+    for candidate in processes:
+        _check_process(candidate)
+    swept = {k: entries for k in fields if (entries := _entries(processes, k, fields[k]))}
     if (size := math.prod(map(len, swept.values()))) > MAX_CELLS:
         raise ValueError(f"The sweep has {size:,} cells; the limit is {MAX_CELLS:,}. Split it.")
     single = {name: value for name, value in fields.items() if name not in swept}
-    process = process.replace(**{name: single[name] for name in single if name in own})
-    inner = {name: value for name, value in single.items() if name not in own}
 
-    unused = fields.keys() - own.keys()
-    cells = [
-        _assign(process, inner | dict(zip(swept, values)), unused)
-        for values in itertools.product(*(entries.values() for entries in swept.values()))
-    ]
+    unused, sides = set(fields), []
+    fixed: dict[str, list[Any]] = {}
+    for side in processes:
+        own = settings(side)
+        side = side.replace(**{name: single[name] for name in single if name in own})
+        inner = {name: value for name, value in single.items() if name not in own}
+        combinations = itertools.product(*(entries.values() for entries in swept.values()))
+        sides.append([_assign(side, inner | dict(zip(swept, v)), unused) for v in combinations])
+        for name, value in (settings(side) | inner).items():
+            fixed.setdefault(name, []).append(value)
+    cells = [cell for side in sides for cell in side]
     if unused:
         _refuse_unknown(min(unused), cells)
     # Cells share most of their parts, and some checks are costly.
     for part in {id(part): part for cell in cells for part in _parts(cell)}.values():
         _check(part)
 
-    fixed = settings(process) | inner
     return Grid(
         {name: _axis(entries) for name, entries in swept.items()},
-        {k: label(v) for k, v in fixed.items() if k not in swept and v is not None},
-        cells,
+        {k: found for k in fixed if k not in swept and (found := _fixed(fixed[k])) is not None},
+        tuple(sides),
     )
+
+
+def without_addresses(text: str) -> str:
+    """A label without what differs each time that a program runs."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+
+
+def _check_process(process: Any) -> None:
+    if not isinstance(process, Process):
+        hint = f" Write {process.__name__}()." if isinstance(process, type) else ""
+        raise TypeError(f"process must be a jc.Process, got {checks.show(process)}.{hint}")
+    if clash := sorted(RESERVED & settings(process).keys()):
+        raise ValueError(f"{clash[0]} is a name that jc.sweep uses. Rename the process's field.")
+
+
+def _fixed(values: list[Any]) -> Any:
+    """The label of a field that is not swept, from its value on each side."""
+    labels = list(dict.fromkeys(None if value is None else label(value) for value in values))
+    found = labels[0] if len(labels) == 1 else " vs ".join(map(str, labels))
+    return without_addresses(found) if isinstance(found, str) else found
 
 
 def label(value: Any) -> Any:
@@ -85,13 +115,13 @@ def label(value: Any) -> Any:
     return getattr(value, "__name__", None) or str(value)
 
 
-def _entries(process: Process, name: str, value: Any) -> dict[Any, Any]:
+def _entries(processes: tuple[Process, ...], name: str, value: Any) -> dict[Any, Any]:
     """A swept field's values by label; nothing for a single value."""
     if isinstance(value, Mapping):
         labels, values = list(map(label, value)), list(value.values())
     elif isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1:
-        field = process.__dataclass_fields__.get(name)
-        if field and takes_arrays(field):
+        declared = (process.__dataclass_fields__.get(name) for process in processes)
+        if any(field and takes_arrays(field) for field in declared):
             raise ValueError(
                 f"{name} is ambiguous as {checks.show(value)}: one array, or values to sweep? "
                 "Give one array in the constructor, and several values in a dict of names."

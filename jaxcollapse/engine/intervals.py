@@ -11,6 +11,12 @@ _TAIL = 0.025
 _SETTLED_SHARE = 0.02  # The largest run's share of the variance, below which that is trusted.
 
 
+def within(moments: Moments, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``interval`` for cells on the first axis, from a row of its arguments for each or for all."""
+    low, high, heavy, index = limits.T.reshape(4, -1, *[1] * (moments.mean.ndim - 1))
+    return interval(moments, low, high, heavy > 0, index)
+
+
 @np.errstate(all="ignore")
 def interval(
     moments: Moments, low: np.ndarray, high: np.ndarray, heavy: np.ndarray, tail_index: np.ndarray

@@ -1,8 +1,8 @@
 """The one compiled program: advance tiles through some rounds, and report at each stop."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -53,89 +53,143 @@ class Piece(NamedTuple):
         return packed
 
 
+Sides = tuple[Arguments, ...]
+"""The arguments of one process, or of the two that are compared."""
+
+
 @dataclass(frozen=True)
 class Kernel:
-    """Everything that is compiled in. Equal kernels are compiled once for each device."""
+    """Everything that is compiled in. Equal kernels are compiled once for each device.
 
-    structure: Hashable
+    With two structures, both play the same seeds, and it reports the first minus the second.
+    """
+
+    structures: tuple[Hashable, ...]
     fingerprint: bytes
     cells: int
     seeds: int
     scale: int
     reduce: bool
-    probe: Probe = field(compare=False)
+    probes: tuple[Probe, ...] = field(compare=False)
 
-    @property
+    @cached_property
+    def pairs(self) -> dict[str, str]:
+        """The metrics that it reports, each with the last side's name for it."""
+        a, b = self.probes[0].metrics, self.probes[-1].metrics
+        mains = next(iter(a)), next(iter(b))
+        names = {name: name for name in a if name in b}
+        if mains[0] not in b and mains[1] not in a:
+            names = dict([mains]) | names
+        return {name: other for name, other in names.items() if a[name].shape == b[other].shape}
+
+    @cached_property
+    def metrics(self) -> dict[str, jax.ShapeDtypeStruct]:
+        return {name: self.probes[0].metrics[name] for name in self.pairs}
+
+    @cached_property
+    def faults(self) -> dict[str, jax.ShapeDtypeStruct]:
+        return {message: like for side in self.probes for message, like in side.faults.items()}
+
+    @cached_property
+    def columns(self) -> int:
+        """How many numbers a run gives at a stop."""
+        return sum(metric.size for metric in self.metrics.values())
+
+    @cached_property
     def slots(self) -> int:
         """How many reports, over tiles and stops, one call can return."""
-        values = self.cells * self.probe.columns * (5 if self.reduce else self.seeds)
+        values = self.cells * self.columns * (5 if self.reduce else self.seeds)
         return max(1, min(_MAX_SLOTS, _REPORT_VALUES // values))
 
-    def run(self, arguments: Arguments, piece: Array, carry: Any) -> tuple[Any, Any]:
-        """The last tile's carry, and for each metric the reports by tile, then by stop."""
+    def run(self, arguments: Sides, piece: Array, carries: Any) -> tuple[Any, Any]:
+        """The last tile's carries, and for each metric the reports by tile, then by stop."""
         runs, after, count = piece[4:7].astype(np.int32)
         stops = piece[7:].astype(np.int32)
 
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
-            carry, reports = loop
-            tile, shortcut = self._tile(arguments, piece, i)
-            carry = when(after < 0, lambda _: shortcut.start(tile), carry)
+            carries, reports = loop
+            sides = self._sides(arguments, piece, i)
+            carries = when(after < 0, lambda _: [side.start() for side in sides], carries)
 
             def one_stop(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
-                t, carry, reports = loop
-                carry = shortcut.advance(carry, t, stops[j], tile)
-                states = partial(shortcut.states, carry, stops[j], tile)
-                report = self._report(arguments, tile, states, stops[j], runs - i * self.seeds)
+                t, carries, reports = loop
+                carries = [side.advance(c, t, stops[j]) for side, c in zip(sides, carries)]
+                report = self._report(sides, carries, stops[j], runs - i * self.seeds)
                 reports = jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
-                return stops[j], carry, reports
+                return stops[j], carries, reports
 
-            t = jnp.maximum(after, tile.process.first_round)
-            return lax.fori_loop(0, count, one_stop, (t, carry, reports))[1:]
+            return lax.fori_loop(0, count, one_stop, (after, carries, reports))[1:]
 
         last = 5 if self.reduce else self.seeds
         reports = {
             name: jnp.zeros((self.slots, self.cells, *metric.shape, last), float)
-            for name, metric in (self.probe.metrics | self.probe.faults).items()
+            for name, metric in (self.metrics | self.faults).items()
         }
-        return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carry, reports))
+        return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carries, reports))
 
-    def empty_carry(self, arguments: Arguments) -> Any:
-        """The shapes and types of the carry."""
+    def empty_carry(self, arguments: Sides) -> Any:
+        """The shapes and types of the carries."""
 
-        def start(arguments: Arguments) -> Any:
-            tile, shortcut = self._tile(arguments, jnp.zeros(4, np.uint32), jnp.int32(0))
-            return shortcut.start(tile)
+        def start(arguments: Sides) -> Any:
+            sides = self._sides(arguments, jnp.zeros(4, np.uint32), jnp.int32(0))
+            return [side.start() for side in sides]
 
         return jax.eval_shape(start, arguments)
 
-    def _tile(self, arguments: Arguments, piece: Array, index: Array) -> tuple[Tile, Any]:
-        """One of a piece's tiles, and its shortcut."""
-
-        def cell(own: list[Array]) -> Any:
-            return join(self.structure, arguments._replace(own=own))[0]
-
+    def _sides(self, arguments: Sides, piece: Array, index: Array) -> list["_Side"]:
+        """Each process on one of a piece's tiles."""
         low = piece[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
         streams = Streams(piece[:2], low, piece[3])
-        process, shortcut, _ = join(self.structure, arguments)
-        outline = self.probe.outline
-        return Tile(
-            process, streams, self.cells, self.scale, arguments.own, cell, outline
-        ), shortcut
+
+        def side(structure: Hashable, arguments: Arguments, found: Probe) -> _Side:
+            def cell(own: list[Array]) -> Any:
+                return join(structure, arguments._replace(own=own))[0]
+
+            process, shortcut, readings = join(structure, arguments)
+            own, outline = arguments.own, found.outline
+            tile = Tile(process, streams, self.cells, self.scale, own, cell, outline)
+            return _Side(tile, shortcut, readings)
+
+        return list(map(side, self.structures, arguments, self.probes))
 
     def _report(
-        self, arguments: Arguments, tile: Tile, states: Callable[[], Any], t: Array, runs: Array
+        self, sides: list["_Side"], carries: Any, t: Array, runs: Array
     ) -> dict[str, Array]:
-        readings = join(self.structure, arguments)[2]
-
-        def observe(process: Any, state: Any, _: Any) -> dict[str, Array]:
-            return readings.observe(process, state, t.astype(float)) | process.faults(state)
-
         def values() -> dict[str, Array]:
-            return tile.map_runs(observe, states(), [])
+            a, *rival = (side.observe(carry, t) for side, carry in zip(sides, carries))
+            return self._difference(a, *rival) if rival else a
 
         if self.reduce:
             return summarise(values, jnp.minimum(runs, self.seeds))
         return {name: x.astype(float) for name, x in values().items()}
+
+    def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:
+        def minus(x: Array, y: Array) -> Array:
+            x, y = x.astype(float), y.astype(float)
+            # XLA fuses a product into the subtraction, so equal products could differ.
+            return jnp.where((x == y) & jnp.isfinite(x), 0, x - y)
+
+        faults = {k: jnp.logical_or(a.get(k, False), b.get(k, False)) for k in self.faults}
+        return faults | {k: minus(a[k], b[v]) for k, v in self.pairs.items()}
+
+
+class _Side(NamedTuple):
+    tile: Tile
+    shortcut: Any
+    readings: Any
+
+    def start(self) -> Any:
+        return self.shortcut.start(self.tile)
+
+    def advance(self, carry: Any, t0: Array, t1: Array) -> Any:
+        t0 = jnp.maximum(t0, self.tile.process.first_round)
+        return self.shortcut.advance(carry, t0, t1, self.tile)
+
+    def observe(self, carry: Any, t: Array) -> dict[str, Array]:
+        def one_run(process: Any, state: Any, _: Any) -> dict[str, Array]:
+            return self.readings.observe(process, state, t.astype(float)) | process.faults(state)
+
+        return self.tile.map_runs(one_run, self.shortcut.states(carry, t, self.tile), [])
 
 
 @dataclass
@@ -147,14 +201,27 @@ class Compiled:
     allowance: float = 0
 
 
-def compiled(kernel: Kernel, device: Any, arguments: Arguments) -> Compiled:
-    shapes = (tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs) for xs in arguments)
-    return compile_for(kernel, device, *shapes)
+def shapes_of(arguments: Sides) -> tuple:
+    """The arguments' shapes and types, as a key for a cache."""
+    return tuple(
+        tuple(tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs) for xs in side)
+        for side in arguments
+    )
+
+
+def _abstract(shapes: tuple) -> Sides:
+    return tuple(Arguments(*map(list, side)) for side in shapes)
 
 
 @lru_cache(maxsize=64)
-def compile_for(kernel: Kernel, device: Any, own: tuple, shared: tuple) -> Compiled:
-    arguments = Arguments(list(own), list(shared))
+def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
+    carry = kernel.empty_carry(_abstract(shapes))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
+
+
+@lru_cache(maxsize=64)
+def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
+    arguments = _abstract(shapes)
     carry = kernel.empty_carry(arguments)
     piece = jax.ShapeDtypeStruct((7 + kernel.slots,), np.uint32)
     run = jax.jit(

@@ -1,18 +1,19 @@
 """Which cells run together, in tiles of what shape, and in batches of how many seeds."""
 
+import dataclasses
 import hashlib
 import math
-import os
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ..process import Process
-from .kernel import Kernel
+from . import hardware as hardwares
+from .hardware import Hardware
+from .kernel import Kernel, Sides, carry_bytes, shapes_of
 from .probe import Probe, probe
 from .request import Request
 from .structure import Arguments, Split, split
@@ -23,10 +24,11 @@ SEED_COUNTS = tuple(32 * 4**k for k in range(9))
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
 _TILE_STATE_BYTES = 2**17
 _TILE_DRAW_BYTES = 2**19
-_ACCELERATOR_SCALE = 256  # How much larger an accelerator's tile is.
 MAX_RUN_BYTES = 2**25
 _TASK_UPDATES = 2**31
 _TASK_REPORTS = 2**18
+_TASK_SEEDS = 2**30  # A kernel counts them in 32 bits.
+_COPIES = 16  # Of a tile's carry that an accelerator must have room for, to leave XLA its own.
 
 
 class Chunk(NamedTuple):
@@ -34,91 +36,112 @@ class Chunk(NamedTuple):
 
     kernel: Kernel
     cells: list[int]
-    arguments: Arguments
+    arguments: Sides
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How a request will run.
-
-    Attributes:
-        cells: The processes, prepared.
-        workers: A device for each thread, of which there is one for each core or accelerator.
-    """
+class Plan(NamedTuple):
+    """How a request will run. ``sides`` holds the grid's processes, prepared."""
 
     request: Request
-    cells: list[Process]
+    sides: tuple[list[Process], ...]
     chunks: list[Chunk]
-    workers: list[Any]
+    hardware: Hardware
 
-    def batches(self) -> Iterator[range]:
-        """Consecutive ranges of seeds, each worth sending to a worker as one task."""
-        seeds, record = self.request.seeds, self.request.record
+    def batch_size(self, seeds: int) -> int:
+        """How many of ``seeds`` seeds are worth sending to a worker as one task."""
+        record, workers = self.request.record, len(self.hardware.workers)
         kernel = max((chunk.kernel for chunk in self.chunks), key=lambda k: (k.seeds, k.cells))
-        by_work = _TASK_UPDATES // (kernel.seeds * (kernel.cells + 16) * (int(record[-1]) + 32))
+        updates = kernel.seeds * (kernel.cells + 16) * (int(record[-1]) + 32)
+        by_work = _TASK_UPDATES * kernel.scale // updates
         by_memory = _TASK_REPORTS // max(chunk_columns(c) * len(record) for c in self.chunks)
-        by_balance = len(seeds) // (kernel.seeds * len(self.workers) * 4)
-        size = kernel.seeds * max(1, min(by_work, by_memory, by_balance))
-        while seeds:
-            count = min(size, 2**32 - seeds.start % 2**32)  # A kernel varies only the low half.
-            yield seeds[:count]
-            seeds = seeds[count:]
+        by_balance = min(seeds // (workers * 4), _TASK_SEEDS) // kernel.seeds
+        return kernel.seeds * max(1, min(by_work, by_memory, by_balance))
 
 
 def chunk_columns(chunk: Chunk) -> int:
     """How many numbers one run of each cell gives at a stop."""
-    return len(chunk.cells) * chunk.kernel.probe.columns
+    return len(chunk.cells) * chunk.kernel.columns
 
 
-def build(cells: list[Process], request: Request, reduce: bool) -> Plan:
-    devices = request.devices
-    on_cpu = devices[0].platform == "cpu"
-    count = max(_cores(), len(devices)) if on_cpu else len(devices)
-    scale = 1 if on_cpu else _ACCELERATOR_SCALE
-
-    chunks = []
+def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Plan:
+    hardware, chunks = hardwares.describe(request.devices), []
     with request.precision():
-        cells = [cell.prepare(request.rounds) for cell in cells]
-        shortcuts = [cell.shortcut(request.rounds) for cell in cells]
-        splits = [split([*pair, request.readings]) for pair in zip(cells, shortcuts)]
+        sides = tuple([cell.prepare(request.rounds) for cell in cells] for cells in sides)
+        shortcuts = [[side.shortcut(request.rounds) for side in cell] for cell in zip(*sides)]
+        splits = [
+            [split([*pair, request.readings]) for pair in zip(cell, own)]
+            for cell, own in zip(zip(*sides), shortcuts)
+        ]
         groups = _groups(splits)
         for group in groups:
             first = splits[group[0]]
-            found = probe(first, request.dtype)
-            shape = shortcuts[group[0]].tile_shape
-            most_cells = min(shape[0], CELL_COUNTS[-1]) if shape else _most_cells(found)
+            probes = tuple(probe(side, request.dtype) for side in first)
+            needs = [(found, s.tile_shape) for found, s in zip(probes, shortcuts[group[0]])]
+            most_cells = min(_most_cells(*need) for need in needs)
             pieces = np.array_split(group, math.ceil(len(group) / most_cells))
             width = next(n for n in CELL_COUNTS if n >= len(pieces[0]))
             # With few seeds, there must still be a task for every worker.
-            wanted = math.ceil(len(request.seeds) / math.ceil(count / (len(pieces) * len(groups))))
-            most_seeds = _most_seeds(found, width, shape)
-            seeds = min(most_seeds * scale, next((n for n in SEED_COUNTS if n >= wanted), 2**30))
-            kernel = Kernel(first.structure, found.fingerprint, width, seeds, scale, reduce, found)
-            shared = list(map(_working_precision, first.arguments.shared))
-            for piece in pieces:
-                rows = (
-                    splits[i].arguments.own for i in np.pad(piece, (0, width - len(piece)), "edge")
-                )
-                own = [_working_precision(np.array(column)) for column in zip(*rows)]
-                chunks.append(Chunk(kernel, piece.tolist(), Arguments(own, shared)))
-    return Plan(request, cells, chunks, [devices[i % len(devices)] for i in range(count)])
+            shares = math.ceil(len(hardware.workers) / (len(pieces) * len(groups))) * request.hosts
+            enough = next((n for n in SEED_COUNTS if n >= len(request.seeds) / shares), 2**30)
+            most_seeds = min(_most_seeds(found, width, shape) for found, shape in needs)
+
+            shared = [list(map(_working_precision, side.arguments.shared)) for side in first]
+            stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
+            structures = tuple(side.structure for side in first)
+            fingerprint = b"".join(found.fingerprint for found in probes)
+            seeds = min(most_seeds * hardware.scale, enough)
+            kernel = Kernel(structures, fingerprint, width, seeds, hardware.scale, reduce, probes)
+            _check_comparable(kernel)
+            kernel = _fit_memory(kernel, stacks[0], hardware.memory)
+            chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
+    return Plan(request, sides, chunks, hardware)
 
 
-def _groups(splits: list[Split]) -> list[list[int]]:
+def _groups(splits: list[list[Split]]) -> list[list[int]]:
     """The indices of cells that differ only in their own arguments."""
     groups = defaultdict(list)
-    arrays = {id(array): array for cell in splits for array in cell.arguments.shared}
+    arrays = {id(x): x for cell in splits for side in cell for x in side.arguments.shared}
     digests = {key: hashlib.sha256(array.tobytes()).digest() for key, array in arrays.items()}
     for index, cell in enumerate(splits):
-        groups[cell.structure, *(digests[id(array)] for array in cell.arguments.shared)].append(
-            index
-        )
+        key = ((side.structure, *(digests[id(x)] for x in side.arguments.shared)) for side in cell)
+        groups[tuple(key)].append(index)
     return list(groups.values())
 
 
-def _cores() -> int:
-    """The cores that this process may use, which a cluster's scheduler restricts."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _stack(cells: list[list[Split]], width: int, shared: list[list[np.ndarray]]) -> Sides:
+    """A chunk's arguments, with its last cell repeated to make up the width."""
+
+    def own(side: tuple[Split, ...]) -> list[np.ndarray]:
+        columns = zip(*(cell.arguments.own for cell in side))
+        return [_working_precision(np.array(column)) for column in columns]
+
+    padded = cells + cells[-1:] * (width - len(cells))
+    return tuple(map(Arguments, map(own, zip(*padded)), shared))
+
+
+def _check_comparable(kernel: Kernel) -> None:
+    if not kernel.metrics:
+        a, b = ({name: x.shape for name, x in side.metrics.items()} for side in kernel.probes)
+        raise ValueError(
+            f"The two processes have no metric in common: the shapes are {a} and {b}. "
+            "Give them one with metrics={...}."
+        )
+
+
+def _fit_memory(kernel: Kernel, arguments: Sides, memory: float) -> Kernel:
+    """The kernel with few enough seeds for an accelerator. A shortcut's carry can be any size."""
+    if math.isinf(memory):
+        return kernel
+    narrowest = dataclasses.replace(kernel, seeds=SEED_COUNTS[0])
+    carried = carry_bytes(narrowest, shapes_of(arguments)) / narrowest.seeds
+    each = max(carried, 4 * kernel.cells * kernel.columns)
+    if 2 * each * narrowest.seeds > memory:
+        raise ValueError(
+            f"The smallest batch needs {2 * each * narrowest.seeds / 2**30:,.1f} GiB, and the "
+            f'device has {memory / 2**30:,.1f} GiB. Keep a smaller state, or pass device="cpu".'
+        )
+    fitting = _power_of_two(memory / (_COPIES * each))
+    return dataclasses.replace(kernel, seeds=min(kernel.seeds, fitting))
 
 
 def _working_precision(array: np.ndarray) -> np.ndarray:
@@ -131,8 +154,10 @@ def _bytes_per_seed(found: Probe) -> tuple[int, int]:
     return 4 * largest, 4 * found.outline.block * found.outline.words_per_round
 
 
-def _most_cells(found: Probe) -> int:
+def _most_cells(found: Probe, shape: tuple[int, int] | None) -> int:
     """Large states run fewer cells at a time."""
+    if shape:
+        return min(shape[0], CELL_COUNTS[-1])
     state, draws = _bytes_per_seed(found)
     if state + draws > MAX_RUN_BYTES:
         raise ValueError(
@@ -151,4 +176,8 @@ def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
         # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
         by_state = max(by_state, min(256, 8 * by_state))
         fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(draws, 1))
-    return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))
+    return _power_of_two(fitting)
+
+
+def _power_of_two(seeds: float) -> int:
+    return 2 ** int(math.log2(max(seeds, SEED_COUNTS[0])))

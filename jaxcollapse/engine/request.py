@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from .. import checks
+from . import hardware
 from .readings import Readings
 
 MAX_ROUNDS = 10**9
@@ -18,12 +19,15 @@ DEFAULT_RECORDS = 50
 
 @dataclass(frozen=True)
 class Request:
+    """``devices`` are this host's, and ``hosts`` counts the processes that share the seeds."""
+
     rounds: int
     record: np.ndarray
     seeds: range
     key: int
     dtype: str
     devices: tuple[Any, ...]
+    hosts: int
     readings: Readings
 
     @classmethod
@@ -42,13 +46,19 @@ class Request:
     ) -> "Request":
         first_round = checks.integer("first_round", first_round, 0, 1)
         rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
+        record = _record(record, first_round, rounds)
+        dtype = getattr(dtype, "__name__", str(dtype))
+        devices, distributed = hardware.choose(device)
+        if dtype == "float64" and devices[0].platform == "tpu":
+            raise ValueError('dtype float64 does not run on a TPU. Use float32, or device="cpu".')
         return cls(
             rounds,
-            _record(record, first_round, rounds),
+            record,
             _seeds(seeds),
             checks.integer("key", key, -(2**63), 2**64 - 1) % 2**64,
-            checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), ("float32", "float64")),
-            _devices(device),
+            checks.choice("dtype", dtype, ("float32", "float64")),
+            devices,
+            jax.process_count(devices[0].platform) if distributed else 1,
             Readings.parse(epsilon, metrics),
         )
 
@@ -112,20 +122,3 @@ def _seeds(seeds: Any) -> range:
         )
     checks.integer("seeds", seeds.stop - seeds.start, 1, MAX_SEEDS)
     return seeds
-
-
-def _devices(device: Any) -> tuple[Any, ...]:
-    """A platform's name, a JAX device or a list of them; by default the best platform's."""
-    if device is None or isinstance(device, str):
-        try:
-            return tuple(jax.local_devices(backend=device))
-        except RuntimeError:
-            raise ValueError(
-                f"device {device!r} is not available. This machine has {jax.default_backend()}."
-            ) from None
-    devices = tuple(device) if isinstance(device, list | tuple) else (device,)
-    if not devices or not all(isinstance(d, jax.Device) for d in devices):
-        raise TypeError(
-            f'device must be "cpu", "gpu", "tpu" or JAX devices, got {checks.show(device)}.'
-        )
-    return devices

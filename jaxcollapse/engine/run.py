@@ -1,98 +1,173 @@
-"""Running a plan to moments, or to one value per seed."""
+"""Running a plan to tallies, or to one value per seed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from importlib.metadata import version
+from typing import Any
 
+import jax
 import numpy as np
 
+from . import plan as plans
+from .grid import Grid
 from .moments import Moments, from_summaries
-from .plan import Plan
 from .progress import progress_bar
+from .tally import ORIGIN, Tally
 from .workers import Reports, Task, Workers
 
-Results = Iterator[tuple[Task, dict[str, Any]]]
+VERSIONS = version("jaxcollapse"), jax.__version__
+
+_BATCH_SECONDS = 2.0
+_IDLE_LANES = 1.25  # How much slower a batch may be for leaving wide tiles part empty.
+
+Batch = tuple[range, list[dict[str, Any]]]
+"""Some seeds, and what each chunk gave for them."""
 
 
-class Suspect(NamedTuple):
-    """Where a metric was first not finite: among ``seeds``, in one cell, at round ``t``."""
+class Runner(Workers):
+    """Plays any seeds of a plan, in batches that every cell finishes together.
 
-    cell: int
-    t: int
-    seeds: range
-
-
-@contextmanager
-def running(plan: Plan, progress: bool | None) -> Iterator[Results]:
-    """Start a plan's workers, and give the results of its tasks as they are read."""
-    tasks = (Task(i, seeds) for seeds in plan.batches() for i in range(len(plan.chunks)))
-    total = len(plan.chunks) * len(plan.request.seeds) * (int(plan.request.record[-1]) + 1)
-    title = type(plan.cells[0]).__name__
-
-    def digest(task: Task, reports: Reports) -> dict[str, Any]:
-        kernel, count = plan.chunks[task.chunk].kernel, len(task.seeds)
-        found: dict[str, Any]
-        if kernel.reduce:
-            runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
-            found = {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
-        else:
-            found = {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
-        for message in kernel.probe.faults:
-            flags = found.pop(message)
-            if np.any(flags.peak if kernel.reduce else flags):
-                raise ValueError(message)
-        return found
-
-    with Workers(plan) as workers, progress_bar(title, lambda: workers.done / total, progress):
-        yield workers.map(tasks, digest)
-
-
-def _gather(plan: Plan, by_chunk: dict[int, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Arrays over (rounds, a chunk's cells, ...) into arrays over (all cells, rounds, ...).
-
-    Cells can differ in their metrics and those metrics' shapes; what a cell lacks is NaN.
+    Attributes:
+        expected: How many seeds it is likely to play, for the progress bar.
+        located: The metrics for which a run that is not finite has been named.
     """
-    cells = sum(len(chunk.cells) for chunk in plan.chunks)
-    gathered = {}
-    for name in dict.fromkeys(name for c in plan.chunks for name in c.kernel.probe.metrics):
-        pieces = {i: arrays[name] for i, arrays in by_chunk.items() if name in arrays}
-        rounds, _, *rest = np.max([piece.shape for piece in pieces.values()], axis=0)
-        gathered[name] = np.full((cells, rounds, *rest), np.nan)
-        for i, piece in pieces.items():
-            corner: Any = (plan.chunks[i].cells, slice(None), *map(slice, piece.shape[2:]))
-            gathered[name][corner] = piece.swapaxes(0, 1)
-    return gathered
 
+    def __init__(self, grid: Grid, plan: plans.Plan) -> None:
+        super().__init__(plan)
+        self.grid, self.plan = grid, plan
+        self.expected: float = len(plan.request.seeds)
+        self.located: set[str] = set()
+        workers = plan.hardware.workers
+        self.origin = dict(zip(ORIGIN, (f"{len(workers)} x {workers[0].device_kind}", *VERSIONS)))
 
-def moments(plan: Plan, results: Results) -> tuple[dict[str, Moments], dict[str, Suspect]]:
-    """Each metric's moments over (cells, rounds, ...), and where to look for non-finite runs."""
-    totals: dict[int, dict[str, Moments]] = {i: {} for i in range(len(plan.chunks))}
-    suspects: dict[str, Suspect] = {}
-    for task, batch in results:
-        total = totals[task.chunk]
-        for name, part in batch.items():
-            total[name] = total[name].merge(part) if name in total else part
-            if name not in suspects and not np.isfinite(part.mean).all():
-                stop, cell, *_ = np.argwhere(~np.isfinite(part.mean))[0]
-                t = int(plan.request.record[stop])
-                suspects[name] = Suspect(plan.chunks[task.chunk].cells[cell], t, task.seeds)
+    def progress(self, wanted: bool | None) -> AbstractContextManager[None]:
+        request, before = self.plan.request, self.done
+        each = len(self.plan.chunks) * (int(request.record[-1]) + 1) / request.hosts
 
-    mean, squares, peak = (
-        _gather(plan, {i: {k: getattr(m, part) for k, m in x.items()} for i, x in totals.items()})
-        for part in Moments._fields[1:]
-    )
-    runs = len(plan.request.seeds)
-    return {k: Moments(runs, mean[k], squares[k], peak[k]) for k in mean}, suspects
+        def fraction() -> float:
+            return (self.done - before) / (each * max(self.expected, 1))
 
+        return progress_bar(self.grid.title, fraction, wanted)
 
-def values(plan: Plan, progress: bool | None) -> dict[str, np.ndarray]:
-    """Run a plan that does not reduce: each metric over (cells, rounds, ..., seeds)."""
-    parts: dict[int, list[Reports]] = {i: [] for i in range(len(plan.chunks))}
-    with running(plan, progress) as results:
-        for task, batch in results:
-            parts[task.chunk].append(batch)
-    joined = {
-        i: {name: np.concatenate([batch[name] for batch in batches], -1) for name in batches[0]}
-        for i, batches in parts.items()
-    }
-    return _gather(plan, joined)
+    def tallies(self, ranges: Iterable[range], seeds: int, brief: bool = False) -> Iterator[Tally]:
+        """Start on ranges that hold ``seeds`` seeds, and give each batch's tally in order.
+
+        ``brief`` batches are also kept to a few seconds, for which each chunk must have run before.
+        """
+        batches = self._start(ranges, seeds, self.plan.request.record, brief)
+        return (self._tally(*batch) for batch in self._checked(batches))
+
+    def replay(self, seeds: range, record: np.ndarray) -> dict[str, Moments]:
+        """Moments at any rounds up to the last, whatever faults the runs have."""
+        batches = self._start([seeds], len(seeds), record)
+        tallies = (Tally((some,), self._moments(len(some), found)) for some, found in batches)
+        return sum(tallies, Tally()).moments
+
+    def values(self, progress: bool | None) -> dict[str, np.ndarray]:
+        """For a plan that does not reduce: each metric over (cells, rounds, ..., seeds)."""
+        request = self.plan.request
+        self.expected *= request.hosts  # Every host plays them all.
+        with self.progress(progress):
+            batches = self._start([request.seeds], len(request.seeds), request.record)
+            by_chunk = zip(*(found for _, found in self._checked(batches)))
+        return self._gather(
+            [{k: np.concatenate([p[k] for p in parts], -1) for k in parts[0]} for parts in by_chunk]
+        )
+
+    def _start(
+        self, ranges: Iterable[range], seeds: int, record: np.ndarray, brief: bool = False
+    ) -> Iterator[Batch]:
+        size, chunks = self.plan.batch_size(seeds), range(len(self.plan.chunks))
+
+        def tasks() -> Iterator[Task]:
+            for rest in ranges:
+                while rest:
+                    # A kernel varies only the low half of the seeds.
+                    count = min(size, 2**32 - rest.start % 2**32, self._brief() if brief else size)
+                    yield from (Task(chunk, rest[:count], record) for chunk in chunks)
+                    rest = rest[count:]
+
+        results = self.map(tasks(), self._digest)
+        batches = zip(*[results] * len(chunks))
+        return ((batch[0][0].seeds, [found for _, found in batch]) for batch in batches)
+
+    def _brief(self) -> int:
+        """The seeds in a batch of a few seconds, or else in the least that wastes little."""
+        chunks, rounds = self.plan.chunks, int(self.plan.request.record[-1]) + 1
+        widths = np.array([chunk.kernel.seeds for chunk in chunks])
+        seconds = rounds * np.array([self.round_seconds[i] for i in range(len(chunks))])
+        each = np.sum(seconds / widths)
+        most = _BATCH_SECONDS * min(len(chunks), len(self.plan.hardware.workers)) / each
+        sizes = np.unique(widths)
+        least = next(n for n in sizes if seconds @ (1 / widths.clip(max=n)) <= _IDLE_LANES * each)
+        unit = int(sizes[sizes <= max(most, least)][-1])
+        return unit * max(1, math.floor(most / unit))
+
+    def _digest(self, task: Task, reports: Reports) -> dict[str, Any]:
+        kernel, count = self.plan.chunks[task.chunk].kernel, len(task.seeds)
+        if not kernel.reduce:
+            return {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
+        runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
+        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+
+    def _checked(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for seeds, by_chunk in batches:
+            for chunk, found in zip(self.plan.chunks, by_chunk):
+                for message in chunk.kernel.faults:
+                    if np.any(found[message].peak if chunk.kernel.reduce else found[message]):
+                        raise ValueError(message)
+            yield seeds, by_chunk
+
+    def _tally(self, seeds: range, by_chunk: list[dict[str, Moments]]) -> Tally:
+        non_finite = {}
+        for chunk, found in zip(self.plan.chunks, by_chunk):
+            for name in chunk.kernel.metrics:
+                if name not in self.located and not np.isfinite(found[name].mean).all():
+                    stop, cell, *_ = np.argwhere(~np.isfinite(found[name].mean))[0]
+                    t = int(self.plan.request.record[stop])
+                    non_finite[name] = self._locate(name, chunk.cells[cell], t, seeds)
+                    self.located.add(name)
+        return Tally((seeds,), self._moments(len(seeds), by_chunk), non_finite, self.origin)
+
+    def _moments(self, runs: int, by_chunk: list[dict[str, Moments]]) -> dict[str, Moments]:
+        mean, squares, peak = (
+            self._gather([{k: getattr(m, part) for k, m in found.items()} for found in by_chunk])
+            for part in Moments._fields[1:]
+        )
+        return {name: Moments(runs, mean[name], squares[name], peak[name]) for name in mean}
+
+    def _gather(self, by_chunk: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Arrays over (rounds, a chunk's cells, ...) into arrays over (all cells, rounds, ...).
+
+        Cells can differ in their metrics and those metrics' shapes; what a cell lacks is NaN.
+        """
+        chunks, gathered = self.plan.chunks, {}
+        for name in dict.fromkeys(name for chunk in chunks for name in chunk.kernel.metrics):
+            pieces = [(c.cells, found[name]) for c, found in zip(chunks, by_chunk) if name in found]
+            rounds, _, *rest = map(max, zip(*(piece.shape for _, piece in pieces)))
+            gathered[name] = np.full((len(self.plan.sides[0]), rounds, *rest), np.nan)
+            for cells, piece in pieces:
+                corner: Any = (cells, slice(None), *map(slice, piece.shape[2:]))
+                gathered[name][corner] = piece.swapaxes(0, 1)
+        return gathered
+
+    def _locate(self, name: str, cell: int, t: int, seeds: range) -> str:
+        """Play some seeds again, unreduced, to name the first that is not finite."""
+        grid, request = self.grid, self.plan.request
+        replay = dataclasses.replace(request, seeds=seeds, record=np.array([t]), hosts=1)
+        plan = plans.build([[cells[cell]] for cells in grid.sides], replay, reduce=False)
+        with Runner(grid, plan) as runner:
+            values = runner.values(progress=False)[name].reshape(-1, len(seeds))
+        position = np.unravel_index(cell, grid.shape)
+        where = [f"{field}={labels[i]}" for (field, labels), i in zip(grid.axes.items(), position)]
+        place = ", ".join([*where, f"t={t}"])
+        if np.isfinite(values).all():
+            return f"{name} is too large to add up in {request.dtype} at {place}. Rescale it."
+        column, row = np.argwhere(~np.isfinite(values.T))[0]
+        seed = seeds[column]
+        return (
+            f"{name} is {values[row, column]} for seed {seed} at {place}, so its estimate is not "
+            f"finite either. Replay it with jc.trajectories(..., seeds=range({seed}, {seed + 1}))."
+        )

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..process import Process
 from . import grid as grids
 from . import plan as plans
-from . import run
+from .estimate import estimate
 from .request import BYTES_PER_ESTIMATE, Request, check_size
+from .run import Runner
+from .target import Target
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from ..results.dataset import Layout
-
+_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round"}
 _BYTES_PER_VALUE = 16  # A float64 in the result, and the float32 pieces it is made from.
 
 
@@ -34,6 +34,10 @@ def sweep(
     record: Iterable[int] | str | None = None,
     epsilon: ArrayLike | None = None,
     metrics: Mapping[str, Any] | None = None,
+    rel_se: float | None = None,
+    abs_se: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     exact: bool = True,
     device: Any = None,
     dtype: Any = "float32",
@@ -51,6 +55,10 @@ def sweep(
         epsilon: Levels. Adds the metric ``tail``, P(main metric > epsilon).
         metrics: More metrics, by name: functions of the process's documented state, in
             ``jax.numpy``. A ``(function, jc.Metric(...))`` pair also states limits or a heavy tail.
+        rel_se, abs_se: Stop early, once every cell's main metric in the last round has either
+            standard error, relative or absolute. ``seeds`` is then the cap.
+        out: A NetCDF file that holds the finished seeds at all times. The same call resumes it.
+        overwrite: Whether to start afresh, and replace whatever ``out`` holds.
         exact: Whether to compute what theory gives.
         device: ``"cpu"``, ``"gpu"``, ``"tpu"`` or JAX devices. By default, all of the best kind.
         dtype: ``"float32"`` or ``"float64"``, for the simulation. Merging is always in float64.
@@ -68,30 +76,36 @@ def sweep(
         >>> float(result["mse_exact"].sel(alpha=0.0, t=100).round(6))
         0.01
     """
-    grid = grids.build(process, fields)
-    request = Request.parse(
-        process.first_round,
-        rounds=rounds,
-        seeds=seeds,
-        key=key,
-        record=record,
-        epsilon=epsilon,
-        metrics=metrics,
-        device=device,
-        dtype=dtype,
-    )
-    plan = plans.build(grid.cells, request, reduce=True)
-    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
-    with run.running(plan, progress) as results:
-        layout = _layout(grid, plan)
-        theory = layout.theory() if exact else {}
-        moments, suspects = run.moments(plan, results)
-    result = layout.estimates(moments, theory)
-    if suspects:
-        found = (_locate(name, suspect, grid, request) for name, suspect in suspects.items())
-        result.attrs["non_finite"] = message = " ".join(found)
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return result
+    shared = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
+    shared |= {"rounds": rounds, "seeds": seeds, "device": device, "dtype": dtype}
+    return _reduce([process], rel_se, abs_se, out, overwrite, exact, progress, shared | fields)
+
+
+def compare(
+    a: Process,
+    b: Process,
+    *,
+    rounds: int | float,
+    seeds: int | float | range,
+    rel_se: float | None = None,
+    abs_se: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    exact: bool = True,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> xr.Dataset:
+    """Estimate ``a``'s metrics minus ``b``'s, seed by seed, on the same random numbers.
+
+    It takes ``sweep``'s arguments, and a field goes to whichever of the two has it. Metrics pair
+    up by name, and so do the main ones if neither process has the other's.
+
+    Returns:
+        For each metric ``m``: the mean difference ``m``, with its paired ``m_se``, ``m_low`` and
+        ``m_high``, and ``m_exact`` if theory gives both values.
+    """
+    arguments |= {"rounds": rounds, "seeds": seeds}
+    return _reduce([a, b], rel_se, abs_se, out, overwrite, exact, progress, arguments)
 
 
 def trajectories(
@@ -103,41 +117,52 @@ def trajectories(
     **arguments: Any,
 ) -> xr.Dataset:
     """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension."""
+    from ..results.dataset import Layout
+
     arguments.pop("exact", None)
-    names = inspect.signature(Request.parse).parameters.keys() & arguments.keys()
-    shared = {"rounds": rounds, "seeds": seeds} | {name: arguments.pop(name) for name in names}
-    grid = grids.build(process, arguments)
-    plan = plans.build(grid.cells, Request.parse(process.first_round, **shared), reduce=False)
+    for name in ("rel_se", "abs_se", "out", "overwrite"):
+        if arguments.pop(name, None):
+            raise TypeError(f"{name} is for jc.sweep. To store runs, call .to_netcdf on them.")
+    grid, plan = _plan([process], arguments | {"rounds": rounds, "seeds": seeds}, reduce=False)
     size = _BYTES_PER_VALUE * len(plan.request.seeds)
     _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
-    return _layout(grid, plan).runs(run.values(plan, progress))
+    layout = Layout(grid, plan, target=None, exact=False)
+    with Runner(grid, plan) as runner:
+        return layout.runs(runner.values(progress), runner.origin)
 
 
-def _layout(grid: grids.Grid, plan: plans.Plan) -> Layout:
-    from ..results.dataset import Layout  # Late, so that xarray loads while the kernel compiles.
+def _reduce(
+    processes: list[Process],
+    rel_se: Any,
+    abs_se: Any,
+    out: Any,
+    overwrite: bool,
+    exact: bool,
+    progress: bool | None,
+    arguments: dict[str, Any],
+) -> xr.Dataset:
+    target = Target.parse(rel_se, abs_se)
+    grid, plan = _plan(processes, arguments, reduce=True)
+    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
+    result = estimate(
+        grid, plan, target, exact=exact, out=out, overwrite=overwrite, progress=progress
+    )
+    if "non_finite" in result.attrs:
+        warnings.warn(result.attrs["non_finite"], RuntimeWarning, stacklevel=3)
+    return result
 
-    return Layout(grid, plan)
+
+def _plan(
+    processes: list[Process], arguments: dict[str, Any], reduce: bool
+) -> tuple[grids.Grid, plans.Plan]:
+    shared = {name: value for name, value in arguments.items() if name in _REQUESTED}
+    fields = {name: value for name, value in arguments.items() if name not in _REQUESTED}
+    grid = grids.build(processes[0], fields, *processes[1:])
+    request = Request.parse(max(process.first_round for process in processes), **shared)
+    return grid, plans.build(grid.sides, request, reduce)
 
 
 def _check_fits(plan: plans.Plan, bytes_each: int, remedy: str) -> None:
     columns, rounds = sum(map(plans.chunk_columns, plan.chunks)), len(plan.request.record)
     what = f"A result with {columns:,} curves of {rounds:,} recorded rounds"
     check_size(columns * rounds * bytes_each, what, remedy)
-
-
-def _locate(name: str, suspect: run.Suspect, grid: grids.Grid, request: Request) -> str:
-    """Replay the suspect's seeds to name the first that is not finite."""
-    replay = dataclasses.replace(request, seeds=suspect.seeds, record=np.array([suspect.t]))
-    plan = plans.build([grid.cells[suspect.cell]], replay, reduce=False)
-    values = run.values(plan, progress=False)[name].reshape(-1, len(suspect.seeds))
-    position = np.unravel_index(suspect.cell, grid.shape)
-    where = [f"{field}={labels[i]}" for (field, labels), i in zip(grid.axes.items(), position)]
-    place = ", ".join([*where, f"t={suspect.t}"])
-    if np.isfinite(values).all():
-        return f"{name} is too large to add up in {request.dtype} at {place}. Rescale it."
-    column, row = np.argwhere(~np.isfinite(values.T))[0]
-    seed = suspect.seeds[column]
-    return (
-        f"{name} is {values[row, column]} for seed {seed} at {place}, so its estimate is not "
-        f"finite either. Replay it with jc.trajectories(..., seeds=range({seed}, {seed + 1}))."
-    )

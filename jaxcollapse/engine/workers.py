@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from ..tile import BLOCK
-from .kernel import Compiled, Piece, compiled
+from .kernel import Compiled, Piece, compile_for, shapes_of
 from .plan import Chunk, Plan
 
 _PIECE_SECONDS = 0.1
@@ -26,6 +26,7 @@ Reports = dict[str, np.ndarray]
 class Task(NamedTuple):
     chunk: int
     seeds: range
+    record: np.ndarray
 
 
 @dataclass
@@ -38,20 +39,26 @@ class _Program:
 
 
 class Workers:
-    """Runs a plan's tasks. ``done`` counts the seed-rounds of all chunks played so far."""
+    """Runs a plan's tasks.
+
+    Attributes:
+        done: The seed-rounds of all chunks played so far.
+        round_seconds: For each chunk, what a round of one tile took in its latest task.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.done = 0
+        self.round_seconds: dict[int, float] = {}
         self._plan = plan
-        self._devices = iter(plan.workers)
+        self._devices = iter(plan.hardware.workers)
         self._local = threading.local()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._loading: dict[Any, threading.Lock] = {}
         self._programs: dict[Any, _Program] = {}
-        self._pool = ThreadPoolExecutor(len(plan.workers), initializer=self._adopt_device)
+        self._pool = ThreadPoolExecutor(len(plan.hardware.workers), initializer=self._adopt_device)
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -66,7 +73,7 @@ class Workers:
         They come in order, so that merging them rounds the same way in every run.
         """
         futures = ((t, self._pool.submit(lambda t: digest(t, self._run(t)), t)) for t in tasks)
-        ahead = deque(islice(futures, 2 * len(self._plan.workers)))
+        ahead = deque(islice(futures, 2 * len(self._plan.hardware.workers)))
 
         def results() -> Iterator[tuple[Task, Any]]:
             while ahead:
@@ -86,7 +93,7 @@ class Workers:
         chunk, device = self._plan.chunks[index], self._local.device
         with self._loading.setdefault((chunk.kernel, device), threading.Lock()):
             if (index, device) not in self._programs:
-                code = compiled(chunk.kernel, device, chunk.arguments)
+                code = compile_for(chunk.kernel, device, shapes_of(chunk.arguments))
                 self._programs[index, device] = _Program(
                     code, jax.device_put(chunk.arguments, device)
                 )
@@ -118,18 +125,20 @@ class Workers:
     def _run(self, task: Task) -> Reports:
         with self._plan.request.precision():
             program, chunk = self._load(task.chunk), self._plan.chunks[task.chunk]
-            record, kernel = self._plan.request.record, chunk.kernel
-            seeds, parts = task.seeds, []
+            record, kernel = task.record, chunk.kernel
+            seeds, parts, started = task.seeds, [], time.perf_counter()
             while seeds:
                 tiles = int(min(program.allowance // (record[-1] + 1), kernel.slots // len(record)))
                 count = max(tiles, 1) * kernel.seeds
-                parts.append(self._play(program, chunk, seeds[:count]))
+                parts.append(self._play(program, chunk, seeds[:count], record))
                 seeds = seeds[count:]
+            rounds = -(-len(task.seeds) // kernel.seeds) * (int(record[-1]) + 1)
+            self.round_seconds[task.chunk] = (time.perf_counter() - started) / rounds
             return _concatenate(parts, axis=0)
 
-    def _play(self, program: _Program, chunk: Chunk, seeds: range) -> Reports:
+    def _play(self, program: _Program, chunk: Chunk, seeds: range, record: np.ndarray) -> Reports:
         """Take several tiles to the last round in one piece, or one tile in as many as it needs."""
-        kernel, record = chunk.kernel, self._plan.request.record
+        kernel = chunk.kernel
         tiles = -(-len(seeds) // kernel.seeds)
         t, allowance, parts = -1, program.allowance, []
         while len(record):

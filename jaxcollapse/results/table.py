@@ -31,6 +31,19 @@ def cell_text(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
+def status(result: xr.Dataset) -> str:
+    """A sentence for a sweep that is unfinished or had a target; else empty."""
+    attrs = result.attrs
+    if not attrs.get("complete", True):
+        return f"Unfinished: {attrs['seeds']:,} of {attrs['seeds_requested']:,} seeds."
+    if "target_reached" not in attrs:
+        return ""
+    target = " or ".join(
+        f"{name}={attrs[name]:g}" for name in ("rel_se", "abs_se") if name in attrs
+    )
+    return f"Reached {target}." if attrs["target_reached"] else f"Did not reach {target}."
+
+
 def _fields(result: xr.Dataset) -> list[str]:
     """Swept fields and the axes of array metrics, then the fixed fields."""
     swept = [str(dim) for dim in result.dims if dim != "t"]
@@ -87,6 +100,8 @@ def write_table(result: xr.Dataset, file: TextIO) -> None:
     ]
     console = Console(file=file, markup=False, emoji=False, highlight=False, width=10_000)
     console.print(f"{last.attrs['process']}({', '.join(fixed)})")
+    for note in filter(None, [status(last), last.attrs.get("non_finite")]):
+        console.print(note)
     for metric in metrics_of(last):
         swept = [str(dim) for dim in last[metric].dims if dim != "t"]
         title = f"{metric} at round {last['t'].item():,}, from {last.attrs['seeds']:,} seeds"

@@ -10,7 +10,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
 
-def test_importing_starts_no_device_and_changes_no_setting():
+def test_importing_changes_no_setting_and_seeds_spread_over_four_devices():
     python("""
 import sys, jaxcollapse as jc, jaxcollapse.cli
 assert "jax" not in sys.modules
@@ -19,10 +19,16 @@ before = dict(jax.config.values)
 for name in jc.__all__:
     getattr(jc, name)
 assert dict(jax.config.values) == before
-jax.config.update("jax_num_cpu_devices", 3)  # Raises once a device has started.
-whole = jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=9999, device="cpu")
-single = jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=9999, device=jax.devices("cpu")[2])
-assert abs(whole["mse"] / single["mse"] - 1).max() < 1e-6
+jax.config.update("jax_num_cpu_devices", 4)  # Raises once a device has started.
+from jaxcollapse.engine import workers
+used, call = set(), workers.Workers._call
+workers.Workers._call = lambda self, *rest: used.add(self._local.device.id) or call(self, *rest)
+def mse(device):
+    used.clear()
+    return jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=10**6 + 1, device=device)["mse"]
+whole = mse("cpu")
+assert used == {0, 1, 2, 3}
+assert abs(whole / mse(jax.devices("cpu")[2]) - 1).max() < 1e-6 and used == {2}
 """)
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import kernel, plan, workers
+from jaxcollapse.engine import hardware, kernel, plan, workers
 from jaxcollapse.engine.grid import build as build_grid
 from jaxcollapse.engine.request import Request
 
@@ -20,6 +20,14 @@ PROCESSES = {
     "erm": jc.RecursiveLearning(n=6, ties="random"),
 }
 each_process = pytest.mark.parametrize("process", PROCESSES.values(), ids=list(PROCESSES))
+
+# One for each built-in kernel. These are only lowered, which costs far less than compiling.
+BUILT_IN = PROCESSES | {
+    "vector": jc.MeanEstimation(covariance=np.eye(3) + 1, with_covariance=True, schedule="ramp:9"),
+    "matrix": jc.MeanEstimation(weighting=np.eye(100), noise="laplace"),
+    "wide window": jc.MeanEstimation(weighting="window:50", n=10**6),
+}
+H100 = 1024, 60 * 2**30  # The scale of its tiles, and the memory that JAX takes.
 
 
 def runs(process, **arguments):
@@ -82,11 +90,21 @@ def test_float64_gives_the_same_runs_and_leaves_jax_alone():
 
 
 @each_process
-def test_kernels_lower_for_accelerators_in_float32(process):
-    request = Request.parse(process.first_round, rounds=100, seeds=1000)
-    cells = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).cells
-    chunk = plan.build(cells, request, reduce=True).chunks[0]
+@pytest.mark.skipif("jax.default_backend() == 'cpu'", reason="needs a GPU or a TPU")
+def test_a_seed_gives_the_same_run_on_an_accelerator_as_on_the_cpu(process):
+    here, there = (runs(process, rounds=200, device=device) for device in (None, "cpu"))
+    same = np.isclose(np.sqrt(here), np.sqrt(there), atol=2e-5).all(axis=(0, 1))
+    assert same.mean() > 0.995  # Rounding can tip a discrete outcome in a rare seed.
+
+
+@pytest.mark.parametrize("process", BUILT_IN.values(), ids=list(BUILT_IN))
+def test_kernels_lower_for_accelerators_in_float32(process, monkeypatch):
+    monkeypatch.setattr(hardware, "describe", lambda devices: hardware.Hardware(devices, *H100))
+    request = Request.parse(process.first_round, rounds=100, seeds=10**8)
+    sides = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).sides
+    chunk = plan.build(sides, request, reduce=True).chunks[0]
     carry = chunk.kernel.empty_carry(chunk.arguments)
+    assert sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(carry)) < H100[1] / 8
     piece = np.zeros(7 + chunk.kernel.slots, np.uint32)
     export = jax.export.export(jax.jit(chunk.kernel.run), platforms=["cuda", "tpu"])
     text = export(chunk.arguments, piece, carry).mlir_module()

@@ -1,0 +1,121 @@
+"""One sweep across the processes of ``jax.distributed``.
+
+Hosts trade only moments, through the coordinator's key-value store. That needs no collectives, so
+hosts can differ in speed and in their number of devices, and one that fails can say why.
+"""
+
+import io
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src.distributed import global_state  # JAX has no public name for the store.
+
+from .moments import Moments
+from .tally import Tally
+
+_STAGE_SECONDS = 3.0
+_GROWTH = 8
+_POLL_MILLISECONDS = 500
+_sweeps = itertools.count()
+
+
+class Hosts:
+    """All processes enter it together. An exception in one is raised in the others as well."""
+
+    def __init__(self) -> None:
+        self.rank, self._count = global_state.process_id, global_state.num_processes
+        self._client: Any = global_state.client
+        self._prefix, self._step = f"jaxcollapse/{next(_sweeps)}", 0
+
+    def __enter__(self) -> "Hosts":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, _: object) -> None:
+        if error is None:
+            self._gather({})  # So that none returns before the file is written.
+        else:
+            self._post({"error": str(error) or kind.__name__})
+
+    def begin(self, sweep: str, tally: Tally, enough: bool) -> tuple[Tally, bool]:
+        """Check that all were asked for one ``sweep``, and tell all what the first has resumed."""
+        notes, tallies = zip(*self._gather({"sweep": sweep, "enough": enough}, tally))
+        for rank, note in enumerate(notes):
+            if note["sweep"] != notes[0]["sweep"]:
+                raise ValueError(
+                    f"Processes 0 and {rank} were given different sweeps. Make the same call in "
+                    "all, or pass device=jax.local_devices() to let each run its own."
+                )
+        return tallies[0], notes[0]["enough"]
+
+    def share(
+        self, ranges: Iterable[range], play: Callable[[range], Tally], least: int
+    ) -> Iterator[Tally]:
+        """Go through the seeds in stages of a few seconds, and yield each stage's tally.
+
+        Each host asks for as many seeds as it can play meanwhile, in multiples of ``least``.
+        """
+        asked = [note["seeds"] for note, _ in self._gather({"seeds": least})]
+        for seeds in ranges:
+            while seeds:
+                stage, seeds = seeds[: sum(asked)], seeds[sum(asked) :]
+                ends = [len(stage) * sum(asked[:i]) // sum(asked) for i in range(len(asked) + 1)]
+                mine, started = stage[ends[self.rank] : ends[self.rank + 1]], time.perf_counter()
+                tally = play(mine) if mine else Tally()
+                growth = min(_GROWTH, _STAGE_SECONDS / (time.perf_counter() - started + 1e-9))
+                more = least * max(1, int(len(mine) * growth / least))
+                notes, tallies = zip(*self._gather({"seeds": more}, tally))
+                asked = [note["seeds"] for note in notes]
+                yield sum(tallies, Tally())
+
+    def _key(self, step: int, rank: int) -> str:
+        return f"{self._prefix}/{step}/{rank}"
+
+    def _post(self, note: dict, tally: Tally | None = None) -> None:
+        message = _encode(note, tally or Tally())
+        self._client.key_value_set_bytes(self._key(self._step, self.rank), message, True)
+        self._step += 1
+
+    def _gather(self, note: dict, tally: Tally | None = None) -> list[tuple[dict, Tally]]:
+        step = self._step
+        self._post(note, tally)
+        found = [self._wait(step, rank) for rank in range(self._count)]
+        if step:  # All have posted this step's message, so all have read the one before.
+            self._client.key_value_delete(self._key(step - 1, self.rank))
+        return found
+
+    def _wait(self, step: int, rank: int) -> tuple[dict, Tally]:
+        """In short waits, between which Python can handle a signal."""
+        while True:
+            try:
+                key = self._key(step, rank)
+                message = self._client.blocking_key_value_get_bytes(key, _POLL_MILLISECONDS)
+                break
+            except jax.errors.JaxRuntimeError as error:
+                if "DEADLINE_EXCEEDED" not in str(error):
+                    raise
+        note, tally = _decode(message)
+        if "error" in note:
+            raise ValueError(f"Process {rank} stopped the sweep: {note['error']}")
+        return note, tally
+
+
+def _encode(note: dict, tally: Tally) -> bytes:
+    ranges = [[seeds.start, seeds.stop] for seeds in tally.ranges]
+    header = json.dumps([note, ranges, list(tally.moments), tally.non_finite, tally.origin])
+    file = io.BytesIO()
+    for array in (np.array(header), *(np.stack(m[1:]) for m in tally.moments.values())):
+        np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def _decode(message: bytes) -> tuple[dict, Tally]:
+    file = io.BytesIO(message)
+    note, ends, names, non_finite, origin = json.loads(np.load(file).item())
+    ranges = tuple(range(*pair) for pair in ends)
+    moments = {name: Moments(sum(map(len, ranges)), *np.load(file)) for name in names}
+    return note, Tally(ranges, moments, non_finite, origin)
