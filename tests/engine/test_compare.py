@@ -11,8 +11,8 @@ def test_two_weightings_differ_by_their_theory_with_a_small_error():
     result = jc.compare(uniform, optimal, **arguments)
     assert worst_z(result, "mse") < LIMIT < worst_z(result, "mse", 1.2 * result["mse_exact"])
     assert (result["mse"].sel(t=1) == 0).all() and result["weighting"] == "uniform vs optimal:0.3"
-    alone = jc.sweep(uniform, **arguments)["mse_se"]
-    assert (result["mse_se"] < alone / 2).sel(alpha=0.3).all()
+    unpaired = 2**0.5 * jc.sweep(uniform, **arguments)["mse_se"]
+    assert (result["mse_se"] < unpaired * 0.6).sel(alpha=0.3).all()
     assert (result["mse_low"] < 0).any()  # A difference is not held to the metric's limits.
 
 

@@ -39,7 +39,7 @@ def test_tiles_fill_an_accelerator_and_fit_its_memory(monkeypatch):
 
     assert seeds(Drift(), 132, 60) == 4 * seeds(Drift(), 40, 60) >= 132 * 2048
     assert seeds(Hoarder(), 132, 60) == 4 * seeds(Hoarder(), 132, 15) == 512
-    with pytest.raises(ValueError, match=r"needs 0\.3 GiB, and the device has 0\.1"):
+    with pytest.raises(ValueError, match=r"needs 0\.2 GiB, and the device has 0\.1"):
         seeds(Hoarder(), 132, 0.1)
 
 

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ def sweep(seeds, **changes):
 @given(st.lists(st.integers(1, 59), min_size=1, max_size=3, unique=True), st.randoms())
 def test_parts_in_any_order_give_the_whole_with_its_intervals(cuts, random):
     ends = [0, *sorted(cuts), 60]
-    parts = [sweep(range(*pair), exact=pair[0] > 0) for pair in zip(ends, ends[1:])]
+    parts = [sweep(range(*pair), exact=pair[0] > 0) for pair in pairwise(ends)]
     random.shuffle(parts)
     merged, whole = jc.merge(parts), sweep(60)
     xr.testing.assert_allclose(merged, whole, rtol=1e-5, atol=1e-6)
