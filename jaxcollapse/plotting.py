@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import textwrap
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -210,7 +211,8 @@ def _scale(ax: Axes, result: xr.Dataset, metric: str, x: str, log: bool) -> None
             margin = np.ptp(values) / 20 or 0.5
             ax.set_ylim(values.min() - margin, values.max() + margin)
     ax.set_xlabel(_SYMBOLS.get(x, x), parse_math=False)
-    ax.set_ylabel(result[metric].attrs.get("long_name", metric), parse_math=False)
+    name = result[metric].attrs.get("long_name", metric)
+    ax.set_ylabel(name if len(name) <= 40 else textwrap.fill(name, 36), parse_math=False)
     ax.grid(alpha=0.25, linewidth=0.5)
 
 
@@ -233,7 +235,8 @@ def _finish(
     if own_figure:
         fixed = json.loads(result.attrs.get("specification", "{}")).get("fixed", {})
         single = [str(name) for name in result.coords if result[name].ndim == 0]
-        shown = [name for name in single if name not in fixed or name in ("alpha", "n")]
+        telling = ["alpha", "n", *(name for name in fixed if " vs " in str(fixed[name]))]
+        shown = [name for name in single if name not in fixed or name in telling]
         parts = [_caption(result, shown), f"{result.attrs.get('seeds', 0):,} seeds"]
         parts += [] if result.attrs.get("complete", True) else ["unfinished"]
         title = f"{result.attrs.get('process', '')}: {', '.join(filter(None, parts))}"

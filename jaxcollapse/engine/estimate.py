@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .grid import Grid
-from .hosts import Hosts
 from .plan import Plan
 from .run import Runner
 from .tally import Tally
@@ -32,7 +31,11 @@ def estimate(
 ) -> xr.Dataset:
     seeds = plan.request.seeds
     with ExitStack() as stack:
-        hosts = stack.enter_context(Hosts()) if plan.request.hosts > 1 else None
+        hosts = None
+        if plan.request.hosts > 1:
+            from .hosts import Hosts
+
+            hosts = stack.enter_context(Hosts())
         runner = stack.enter_context(Runner(grid, plan))
         layout, checkpoint, tally, stop = None, None, Tally(), False
         if out is not None or hosts:

@@ -76,7 +76,8 @@ def _text(value: Any) -> str:
         return repr(value.item() if isinstance(value, np.generic) else value)
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         array = np.asarray(value)
-        if array.dtype.kind not in "biuf" or np.abs(array).max(initial=0) > 2.0**53:
+        kind = array.dtype.kind
+        if kind not in "biuf" or (kind in "iu" and np.abs(array).max(initial=0) > 2.0**53):
             return _text(array.tolist())
         return f"{array.shape}{_short(hashlib.sha256(array.astype('<f8').tobytes()))}"
     if isinstance(value, Part):

@@ -38,7 +38,8 @@ def interval(
     size = np.where(np.isfinite(room), room, np.where(mean == 0, 1, np.abs(mean)))
     reach = np.where(se == 0, unseen * size, reach)
 
-    reach = reach + np.where(heavy & ~bounded, _beyond_peak(moments, tail_index, unseen, room), 0)
+    tailed = heavy & np.where(bounded, np.isfinite(tail_index), np.isinf(room))
+    reach = reach + np.where(tailed, _beyond_peak(moments, tail_index, unseen), 0)
     reach = np.where(runs > 1, reach, np.inf)
     below, above = np.clip(reach, 0, np.maximum(room, 0))
     return mean - below, mean + above
@@ -66,14 +67,11 @@ def _wilson(below: np.ndarray, above: np.ndarray, se: np.ndarray, z: float) -> n
     return np.where(step > 0, np.stack([reach(above, below), reach(below, above)]), z * se)
 
 
-def _beyond_peak(
-    moments: Moments, tail_index: np.ndarray, unseen: float, room: np.ndarray
-) -> np.ndarray:
+def _beyond_peak(moments: Moments, tail_index: np.ndarray, unseen: float) -> np.ndarray:
     """What runs larger than any seen can add: their chance, times their mean size in a power law.
 
     With no index given, the interval is open-ended until the variance has settled.
     """
     settled = (moments.peak - np.abs(moments.mean)) ** 2 < _SETTLED_SHARE * moments.squares
     index = np.where(np.isnan(tail_index), np.where(settled, 2, 1), tail_index)
-    extra = np.where(index > 1, unseen * moments.peak / (index - 1), np.inf)
-    return np.where(np.isinf(room), extra, 0)
+    return np.where(index > 1, unseen * moments.peak / (index - 1), np.inf)

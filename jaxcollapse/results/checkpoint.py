@@ -37,7 +37,7 @@ class Checkpoint:
     """
 
     def __init__(self, out: Any, overwrite: bool, layout: Layout, runner: Runner) -> None:
-        self._file, self._overwrite = Destination(out), overwrite
+        self._file = Destination(out, overwrite)
         self._layout, self._runner = layout, runner
         self._stored: xr.Dataset | None = None
         self._final: xr.Dataset | None = None
@@ -81,7 +81,7 @@ class Checkpoint:
     def _begin(self) -> None:
         """Refuse all that can be refused without compiling, and then replay the stored runs."""
         blank, request = self._layout.blank(), self._runner.plan.request
-        if not self._overwrite and self._file.path.exists():
+        if self._file.occupied:
             self._read(blank)
         self._file.write(blank, rehearse=True)
         rounds = np.unique(np.minimum(_REPLAY_ROUNDS, request.rounds))

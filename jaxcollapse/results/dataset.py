@@ -155,10 +155,11 @@ class Layout:
             corner: Any = cell, slice(None), *map(slice, np.shape(values)[1:])
             arrays[name][corner] = values
 
+        pairs = {i: chunk.kernel.pairs for chunk in self._plan.chunks for i in chunk.cells}
         for i, cells in enumerate(zip(*self._plan.sides)):
             exact, *rivals = (self._readings.exact(cell, self._t) for cell in cells)
             for b in rivals:
-                known = ((k, v) for k, v in self._pairs.items() if k in exact and v in b)
+                known = ((k, v) for k, v in pairs[i].items() if k in exact and v in b)
                 exact = {k: np.subtract(exact[k], b[v]) for k, v in known}
             for metric, values in exact.items():
                 put(i, f"{metric}_exact", metric, values)
@@ -197,6 +198,8 @@ class Layout:
 def _difference(name: str, a: Metric, b: Metric) -> Metric:
     """What is known about ``a`` minus ``b``."""
     indices = [metric.tail_index for metric in (a, b) if metric.heavy]
+    if math.isfinite(a.high - a.low + b.high - b.low):
+        indices = [2]  # The two may differ in only a few runs, and then the interval needs a tail.
     return Metric(
         f"difference in {a.label or name}",
         low=a.low - b.high,

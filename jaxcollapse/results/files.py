@@ -59,7 +59,10 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
 class Destination:
     """A file that this program alone writes, while it is entered."""
 
-    def __init__(self, out: Any) -> None:
+    def __init__(self, out: Any, overwrite: bool = False) -> None:
+        if overwrite not in (True, False):
+            raise TypeError(f"overwrite must be True or False, got {checks.show(overwrite)}.")
+        self._overwrite = overwrite
         self.name = f"out {str(_path('out', out))!r}"
         self.path = Path(os.path.realpath(_path("out", out)))  # A link stays a link.
         self._lock = filelock.FileLock(_lock(self.path), blocking=False)
@@ -82,6 +85,11 @@ class Destination:
         with suppress(OSError):  # Windows cannot remove an open file, and does so on release.
             _lock(self.path).unlink()
         self._lock.release()
+
+    @property
+    def occupied(self) -> bool:
+        """Whether there is a file, and no leave to replace it."""
+        return not self._overwrite and self.path.exists()
 
     def write(self, result: xr.Dataset, rehearse: bool = False) -> None:
         """Replace the file in one step. A rehearsal does all but that step."""

@@ -33,8 +33,8 @@ def merge(
         raise TypeError(f"results must be a list of results or paths, got {checks.show(results)}.")
     if out is None:
         return _merge(results)
-    with Destination(out) as file:
-        if file.path.exists() and not overwrite:
+    with Destination(out, overwrite) as file:
+        if file.occupied:
             raise FileError(f"{file.name} exists. {OVERWRITE}")
         file.write(merged := _merge(results))
     return merged

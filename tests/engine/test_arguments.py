@@ -76,6 +76,7 @@ def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
         ({"abs_se": "small"}, "abs_se must be a number"),
         ({"out": 3}, "out must be a file's path"),
         ({"out": "no/such/folder.nc"}, "folder does not exist"),
+        ({"out": "a.nc", "overwrite": "no"}, "overwrite must be True or False"),
         ({"out": "."}, "not a plain file"),
         ({"dtype": "float16"}, "float32, float64"),
         ({"device": "abacus"}, "'abacus' is not available"),

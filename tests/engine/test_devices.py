@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import jax
 import jax.numpy as jnp
 import pytest
 import xarray as xr
@@ -15,6 +16,7 @@ from support import Drift
 import jaxcollapse as jc
 from jaxcollapse.engine import hardware, plan
 from jaxcollapse.engine.request import Request
+from jaxcollapse.engine.run import Runner
 
 
 class Hoarder(Drift):
@@ -41,6 +43,21 @@ def test_tiles_fill_an_accelerator_and_fit_its_memory(monkeypatch):
     assert seeds(Hoarder(), 132, 60) == 4 * seeds(Hoarder(), 132, 15) == 512
     with pytest.raises(ValueError, match=r"needs 0\.2 GiB, and the device has 0\.1"):
         seeds(Hoarder(), 132, 0.1)
+
+
+def test_batches_that_are_saved_take_seconds_unless_that_would_waste_a_wide_tile():
+    request = Request.parse(1, rounds=999, seeds=10**9, device="cpu")
+    cells = [jc.RandomWalk(0.5), jc.MeanEstimation(0.5)]
+    planned = plan.build([cells], request, reduce=True)
+    wide, narrow = (chunk.kernel.seeds for chunk in planned.chunks)
+    with Runner(None, planned._replace(hardware=hardware.Hardware(jax.devices("cpu")))) as runner:
+
+        def size(*tile_seconds):
+            runner.round_seconds = {i: seconds / 1000 for i, seconds in enumerate(tile_seconds)}
+            return runner._brief()
+
+        assert size(0.1, 0.1 * narrow / wide) in (9 * wide, 10 * wide)
+        assert size(0.1, 60) == narrow < wide == size(60, 0.1)
 
 
 HOST = """

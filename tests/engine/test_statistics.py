@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from jaxcollapse import Metric
 from jaxcollapse.engine.intervals import interval
 from jaxcollapse.engine.moments import Moments, from_summaries, summarise
+from jaxcollapse.results.dataset import _difference
 
 TRIALS = 4000
 
@@ -62,6 +63,11 @@ LAWS = {
     "near certain": (lambda g, size: g.random(size) < 0.99, 0.99, COIN),
     "small loss": (lambda g, size: (g.random(size) < 0.02) / 20, 0.001, COIN),
     "smooth bounded": (lambda g, size: g.beta(2, 6, size), 0.25, COIN),
+    "rare disagreement": (
+        lambda g, size: g.random(size) < 0.005,
+        0.005,
+        _difference("event", COIN, COIN),
+    ),
     "normal": (lambda g, size: g.normal(3, 2, size), 3, Metric()),
     "squared error": (lambda g, size: g.normal(size=size) ** 2, 1, POSITIVE),
     "negative": (lambda g, size: -g.exponential(size=size), -1, Metric(high=0)),
@@ -83,11 +89,12 @@ def test_intervals_cover(law, seeds):
 
 
 @pytest.mark.parametrize(
-    "law, seeds", [("squared error", 30), ("student 3", 1000), ("lognormal", 1000)]
+    "law, seeds",
+    [("squared error", 30), ("student 3", 1000), ("lognormal", 1000), ("rare disagreement", 1000)],
 )
 def test_the_plain_interval_would_not_cover(law, seeds):
     sample, truth, _ = LAWS[law]
-    x = sample(np.random.default_rng(0), (seeds, TRIALS))
+    x = sample(np.random.default_rng(0), (seeds, TRIALS)).astype(float)
     assert coverage(x, truth, Metric()) < 0.95 - 4 * np.sqrt(0.95 * 0.05 / TRIALS)
 
 

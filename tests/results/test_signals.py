@@ -26,12 +26,12 @@ checkpoint._POLL_SECONDS, run._BATCH_SECONDS = float(sys.argv[2]), 0
 checkpoint._SAVE_SECONDS, checkpoint._SAVE_SHARE = 0, 1
 tally = run.Runner._tally
 run.Runner._tally = lambda *found: print(flush=True) or time.sleep(0.05) or tally(*found)
-jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10**6, out=sys.argv[1])
+jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10**6, out=sys.argv[1], device="cpu")
 """
 
 
 def sweep(seeds, out=None):
-    return jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=seeds, out=out)
+    return jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=seeds, out=out, device="cpu")
 
 
 def test_no_signal_loses_the_file_and_the_end_is_that_of_a_whole_run(tmp_path, played):

@@ -176,7 +176,7 @@ def test_finished_seeds_survive_a_fault_and_so_does_word_of_a_nan(out):
         def faults(self, position):
             return {"It went too far.": position > 5.2}
 
-    arguments = {"speed": 0.0, "rounds": 1, "exact": False}
+    arguments = {"speed": 0.0, "rounds": 1, "exact": False, "device": "cpu"}  # For small batches.
     with pytest.raises(ValueError, match="too far"):
         sweep(out, Fragile(), seeds=10**9, **arguments)
     stored = jc.load(out)
