@@ -5,13 +5,11 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .grid import Grid
 from .plan import Plan
 from .run import Runner
 from .tally import Tally
-from .target import Target, cut_at_tests, next_test
+from .target import Target, cut_at_tests, is_test
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,10 +42,7 @@ def estimate(
                 from ..results.checkpoint import Checkpoint
 
                 checkpoint = stack.enter_context(Checkpoint(out, overwrite, layout, runner))
-                tally = checkpoint.tally
-                # Only a run towards this same target has a count of its own to go on to.
-                due = checkpoint.target != target or _is_test(tally)
-                stop = due and layout.shortfall(tally) <= 1
+                tally, stop = checkpoint.tally, checkpoint.suffices()
             if hosts:
                 tally, stop = hosts.begin(layout.digest(), tally, stop)
 
@@ -66,12 +61,11 @@ def estimate(
             layout = layout or _layout(runner, target, exact)
             for part in parts:
                 tally += part
-                if target and _is_test(tally):
+                if target and is_test(tally.runs):
                     if (shortfall := layout.shortfall(tally)) <= 1:
                         break
-                    runner.expected = (
-                        np.fmin(len(seeds), tally.runs * shortfall * shortfall) - before
-                    )
+                    needed = tally.runs * shortfall * shortfall
+                    runner.expected = min(len(seeds), needed) - before
                 if checkpoint:
                     checkpoint.update(tally)
         return checkpoint.finish(tally) if checkpoint else layout.result(tally, complete=True)
@@ -81,10 +75,6 @@ def _layout(runner: Runner, target: Target | None, exact: bool) -> Layout:
     from ..results.dataset import Layout  # Late, so that xarray loads while the kernel compiles.
 
     return Layout(runner.grid, runner.plan, target, exact)
-
-
-def _is_test(tally: Tally) -> bool:
-    return next_test(tally.runs - 1) == tally.runs
 
 
 def _least(plan: Plan) -> int:

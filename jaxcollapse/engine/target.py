@@ -52,6 +52,10 @@ def next_test(runs: int) -> int:
     return runs - runs % step + step
 
 
+def is_test(runs: int) -> bool:
+    return next_test(runs - 1) == runs
+
+
 def cut_at_tests(ranges: Iterable[range], runs: int) -> Iterator[range]:
     """The ranges that follow ``runs`` finished seeds, in pieces that end wherever a test is due."""
     for seeds in ranges:

@@ -15,7 +15,7 @@ import xarray as xr
 from ..engine import identity
 from ..engine.run import Runner
 from ..engine.tally import Tally, show_ranges
-from ..engine.target import Target
+from ..engine.target import FIRST_TEST, Target, is_test
 from . import estimates, matching
 from .dataset import Layout
 from .files import OVERWRITE, Destination, FileError, load
@@ -33,7 +33,6 @@ class Checkpoint:
 
     Attributes:
         tally: The finished seeds, to begin with those in the file.
-        target: The one that the file was made for.
     """
 
     def __init__(self, out: Any, overwrite: bool, layout: Layout, runner: Runner) -> None:
@@ -43,7 +42,6 @@ class Checkpoint:
         self._final: xr.Dataset | None = None
         self._ending = threading.Event()
         self.tally = self._saved = Tally()
-        self.target = Target()
 
     def __enter__(self) -> "Checkpoint":
         with ExitStack() as stack:
@@ -59,6 +57,15 @@ class Checkpoint:
 
     def __exit__(self, *details: Any) -> None:
         self._stack.__exit__(*details)
+
+    def suffices(self) -> bool:
+        """Whether a run towards the target would have stopped by the seeds in the file."""
+        runs, shortfall = self.tally.runs, self._layout.shortfall(self.tally)
+        if self._stored is None or runs < FIRST_TEST or is_test(runs):
+            return runs >= FIRST_TEST and shortfall <= 1
+        # Between tests. This same target has failed the last one, at over half as many seeds.
+        made_for = Target(*(self._stored.attrs.get(name, 0) for name in Target._fields))
+        return made_for != self._layout.target and shortfall <= 0.5
 
     def update(self, tally: Tally) -> None:
         known = self._layout.identity
@@ -99,7 +106,6 @@ class Checkpoint:
             raise FileError(f"{self._file.name} {flaw}. {OVERWRITE}")
         self._refuse(matching.difference(stored, blank))
         self.tally = self._saved = estimates.tally_of(stored)
-        self.target = Target(*(stored.attrs.get(name, 0) for name in Target._fields))
         held, wanted = self.tally.ranges, self._runner.plan.request.seeds
         first, end = min(held[0].start, wanted.start), max(held[-1].stop, wanted.stop)
         if range(first, end) != wanted:

@@ -75,3 +75,9 @@ def test_a_resumed_run_stops_where_a_whole_one_does(tmp_path, monkeypatch, playe
     for looser in 0.053, 0.5:
         assert sweep(abs_se=looser, out=out).attrs["target_reached"] and not played
     xr.testing.assert_allclose(sweep(abs_se=0.03, out=out), sweep(abs_se=0.03), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("abs_se, seeds", [(0.11, 12_288), (0.5, 10_007)])
+def test_a_target_for_a_file_that_was_made_without_one(abs_se, seeds, tmp_path):
+    sweep(seeds=10_007, out=tmp_path / "result.nc")
+    assert sweep(abs_se=abs_se, out=tmp_path / "result.nc").attrs["seeds"] == seeds
