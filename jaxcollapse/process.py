@@ -26,6 +26,7 @@ class Metric:
         tail_index: For a heavy metric, a ``k > 1`` with ``P(X > x) = O(x**-k)``, if one is known.
         log: Whether plots use a logarithmic axis. By default, if the values span decades.
         dims: Names for the axes of a metric that is an array.
+        plot: Whether plots show this metric by default, in place of the main one.
     """
 
     label: str = ""
@@ -35,6 +36,7 @@ class Metric:
     tail_index: float = math.nan
     log: bool | None = None
     dims: tuple[str, ...] = ()
+    plot: bool = False
 
 
 class Guide(NamedTuple):

@@ -76,6 +76,11 @@ class Tile:
     def seeds(self) -> int:
         return len(self.streams.seed_low)
 
+    @property
+    def only_cell(self) -> Any:
+        """The process with plain fields, for a shortcut whose ``tile_shape`` allows one cell."""
+        return self._cell([x.squeeze(0) for x in self._own])
+
     def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(process, *arguments)`` for each cell, along the first axis."""
         return jax.vmap(lambda own, *rest: function(self._cell(own), *rest), axis_size=self.cells)(

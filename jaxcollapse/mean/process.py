@@ -8,16 +8,16 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import gammaincc
 
-from .. import checks, noises, schedules, weightings
+from .. import checks, covariance, noises, schedules, weightings
 from ..contamination import Contamination
+from ..origins import Origins
 from ..parts import REQUIRED, converted, derived
 from ..process import Metric, Process, Shortcut
 from ..random.rng import Rng
 from ..weightings import OneStep, Window
-from . import covariance, variance
+from . import variance
 from .blocks import LinearBlocks
 from .chains import WIDEST_WINDOW, PoolChain, WindowChain
-from .pool import Origins
 
 MAX_POOL = 10**9
 MAX_POOL_DRAWS = 10**6

@@ -1,13 +1,16 @@
 """Walker's alias method: a draw from a fixed law on integers, with one word and one look-up."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy.special import gammaln, xlog1py, xlogy
 
 MAX_SIZE = 1024
+
+_UNITS = 2**30
 
 
 def binomial_size(n: int) -> int:
@@ -49,3 +52,28 @@ def column(word: Array, size: int) -> Array:
 def outcome(word: Array, entry: Array, size: int) -> Array:
     """The draw, from a word and the entry that it looked up."""
     return column(jnp.where(word | np.uint32(size - 1) < entry, word, entry), size)
+
+
+def below(word: Array, count: Any) -> Array:
+    """A uniform integer below ``count``, which needs no table."""
+    return lax.mulhi(word, jnp.broadcast_to(jnp.uint32(count), word.shape)).astype(np.int32)
+
+
+def traced_table(weights: Array, size: int) -> Array:
+    """``table`` inside a kernel, padded to ``size``, with each chance right to 2^-29.
+
+    Light columns take from heavy ones in order. Laid end to end, the deficits and the surpluses
+    then show who gives to whom, so no step waits for another.
+    """
+    full = _UNITS // size
+    ends = jnp.cumsum(jnp.rint(weights * (_UNITS / weights.sum())).astype(np.int32))
+    ends += jnp.rint(ends * ((_UNITS - ends[-1]) / ends[-1])).astype(np.int32)
+    share = jnp.pad(jnp.diff(ends, prepend=0), (0, size - len(ends)))
+    light = share <= full
+    lack, spare = jnp.maximum(full - share, 0), jnp.maximum(share - full, 0)
+    lacked, spared = jnp.cumsum(lack), jnp.cumsum(spare)
+    donor = jnp.searchsorted(spared, jnp.where(light, lacked - lack, spared), side="right")
+    # A heavy column gives until it has filled the light one in which its surplus ends.
+    kept = jnp.where(light, share, full - (lacked[jnp.searchsorted(lacked, spared)] - spared))
+    alias = jnp.where(kept == full, jnp.arange(size), donor).astype(np.uint32)
+    return jnp.where(kept == full, 0, kept).astype(np.uint32) * np.uint32(4 * size) + alias

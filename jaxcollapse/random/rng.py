@@ -12,6 +12,8 @@ from jax.extend.core import get_opaque_trace_state
 
 from . import transforms
 from .binomial import binomial
+from .chisquare import chisquare, words_for
+from .multinomial import multinomial
 from .streams import MAX_ELEMENTS, MAX_SITES, Draw
 
 Shape = int | Sequence[int]
@@ -57,6 +59,15 @@ class Rng:
     def binomial(self, n: Any, p: Any) -> Array:
         """The number of successes in ``n`` trials, for each element of ``n`` and ``p``."""
         return binomial(self.bits(2), n, p)
+
+    def multinomial(self, n: Any, p: Any) -> Array:
+        """How often each outcome comes up in ``n`` trials. ``p`` is a vector of weights."""
+        return multinomial(self.bits(2), n, jnp.asarray(p, float))
+
+    def chisquare(self, df: Any) -> Array:
+        """Chi-square, for each element of ``df``: whole numbers, or any from 8 on."""
+        shape = jnp.shape(df)
+        return chisquare(df, self.normal(shape), [*self.bits((words_for(df), *shape))])
 
     def key(self) -> Array:
         """An ordinary key, for ``jax.random`` and for draws inside a loop of your own."""

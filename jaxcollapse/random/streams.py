@@ -55,9 +55,16 @@ class Streams(NamedTuple):
         return self._words(count, np.uint32(site * MAX_ELEMENTS), Purpose.SHORTCUT)
 
     def first(self, draw: Draw, site: int) -> Array:
-        """A draw's values in the first round, where the four words serve one draw."""
+        """A draw's values in the first round."""
+        return self.single(draw, site, 0, Purpose.START)
+
+    def single(
+        self, draw: Draw, site: int, count: Any, purpose: Purpose = Purpose.SHORTCUT
+    ) -> Array:
+        """A draw's values for one ``count`` (below 2^30), where the four words serve one draw."""
         size = math.prod(draw.shape)
-        words = self.block(Draw(draw.kind, (-(-size // 4),)), site, 0, 4, Purpose.START)
+        quarter = Draw(draw.kind, (-(-size // 4),))
+        words = self.block(quarter, site, 4 * jnp.uint32(count), 4, purpose)
         return words.reshape(-1, words.shape[-1])[:size].reshape(*draw.shape, words.shape[-1])
 
     def block(
@@ -65,7 +72,10 @@ class Streams(NamedTuple):
     ) -> Array:
         """A draw's values in the ``rounds`` after round ``after``; both are multiples of 4."""
         size = math.prod(draw.shape)
-        groups = after // 4 + jnp.arange(rounds // 4)
+        groups = jnp.uint32(after) // 4 + jnp.arange(rounds // 4, dtype=np.uint32)
+        if not size:
+            dtype = np.uint32 if draw.kind == "bits" else float
+            return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), dtype)
         elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
         words = together(*self._words(groups[:, None, None], elements[:, None], purpose))
         if draw.kind == "normal":

@@ -1,6 +1,7 @@
 """From uniform 32-bit words to floats, at the working precision."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,8 @@ _LOG = (
 _ROOT_HALF_BITS = 0x3F3504F3
 
 
-def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def polynomial(coefficients: Sequence[Any], x: Array) -> Array:
+    """By Horner's rule, lowest power first."""
     value = jnp.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         value = value * x + coefficient
@@ -32,20 +34,24 @@ def uniform(word: Array) -> Array:
 
 @jax.jit
 def exponential(word: Array) -> Array:
-    """Exponential with mean 1. XLA's logarithm is slower, as it handles 0, inf and NaN."""
-    u = uniform(word)
+    """Exponential with mean 1."""
+    return minus_log(uniform(word))
+
+
+def minus_log(u: Array) -> Array:
+    """For a positive, normal float. XLA's logarithm is slower, as it handles 0, inf and NaN."""
     if u.dtype != np.float32:
         return -jnp.log(u)
     bits = lax.bitcast_convert_type(u, np.int32) - _ROOT_HALF_BITS
     x = lax.bitcast_convert_type((bits & 0x7FFFFF) + _ROOT_HALF_BITS, np.float32) - 1
-    return (bits >> 23).astype(np.float32) * -float(np.log(2)) - x * _polynomial(_LOG, x)
+    return (bits >> 23).astype(np.float32) * -float(np.log(2)) - x * polynomial(_LOG, x)
 
 
 @jax.jit
 def cosine(word: Array) -> Array:
     """The cosine of a uniform angle: ``word / 2^32`` turns."""
     x = 1 - jnp.abs(word.astype(np.int32).astype(float)) * 2.0**-30
-    return x * _polynomial(_SINE, x * x) if x.dtype == np.float32 else jnp.sin(np.pi / 2 * x)
+    return x * polynomial(_SINE, x * x) if x.dtype == np.float32 else jnp.sin(np.pi / 2 * x)
 
 
 def normal_pair(radius_word: Array, angle_word: Array, axis: int) -> Array:

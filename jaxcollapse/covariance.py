@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .. import checks
+from . import checks
 
 MAX_DIMENSION = 100_000
 MAX_FULL_DIMENSION = 4096

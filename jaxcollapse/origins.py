@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from jax import Array
 
-from ..contamination import Contamination
-from ..parts import Part, PerCell, derived
-from ..random import alias
-from ..random.rng import Rng
+from .contamination import Contamination
+from .parts import Part, PerCell, derived
+from .random import alias
+from .random.rng import Rng
 
 
 class Origins(Part):
@@ -26,10 +26,14 @@ class Origins(Part):
 
     def natural(self, expected: Array, rng: Rng) -> Array:
         """The natural share of one pool."""
+        return self.draw(expected, rng) / self.n
+
+    def draw(self, expected: Array, rng: Rng) -> Array:
+        """How many examples of one pool are natural, as a float."""
         if self.table is None:
-            return rng.binomial(self.n, expected.clip(0, 1)) / self.n
+            return rng.binomial(self.n, expected.clip(0, 1)).astype(float)
         word = rng.bits()
-        return self.count(word, self.table[alias.column(word, self.table.shape[-1])]) / self.n
+        return self.count(word, self.table[alias.column(word, self.table.shape[-1])])
 
     def count(self, word: Array, entry: Array) -> Array:
         """How many are natural, from a word and the table's entry for it."""
