@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,6 +19,22 @@ def together(*arrays: Any) -> tuple[Array, ...]:
     zeros = tuple(np.zeros((), x.dtype) for x in arrays)
     padded = tuple(jnp.where(first, x, zero) for x, zero in zip(arrays, zeros))
     return lax.reduce(padded, zeros, lambda a, b: tuple(map(lax.add, a, b)), [0])
+
+
+def stored(*arrays: Any) -> tuple[Array, ...]:
+    """``together``, also for a single array, whose lone reduction JAX 0.10 does not vectorise."""
+    return together(*arrays) if len(arrays) > 1 else together(*arrays, *arrays)[:1]
+
+
+@jax.jit
+def inverse_root(x: Array) -> Array:
+    """``1 / sqrt(x)`` by Newton's method, finite at 0. XLA gives a root a pass of its own."""
+    if x.dtype != np.float32:
+        return lax.rsqrt(jnp.maximum(x, jnp.finfo(x.dtype).tiny))
+    y = lax.bitcast_convert_type(0x5F375A86 - (lax.bitcast_convert_type(x, np.int32) >> 1), x.dtype)
+    for _ in range(3):
+        y += y * (0.5 - 0.5 * (x * y) * y)
+    return y
 
 
 def when(condition: Array, function: Callable[[Any], Any], value: Any) -> Any:

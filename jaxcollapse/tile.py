@@ -77,6 +77,11 @@ class Tile:
         return len(self.streams.seed_low)
 
     @property
+    def step_draws(self) -> tuple[Draw, ...]:
+        """What ``step`` asks of its ``rng``, in order."""
+        return self._outline.step_draws
+
+    @property
     def only_cell(self) -> Any:
         """The process with plain fields, for a shortcut whose ``tile_shape`` allows one cell."""
         return self._cell([x.squeeze(0) for x in self._own])
@@ -147,6 +152,14 @@ class Tile:
 
         return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
 
+    def step(self, states: Any, t: Array, draws: Sequence[Array], axes: Any = -1) -> Any:
+        """Play round ``t`` in every run, on the given draws."""
+
+        def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
+            return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
+
+        return self.map_runs(one_run, states, draws, axes)
+
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
         return self.blocks(runs, t0, t1, self.play_steps)
@@ -160,10 +173,7 @@ class Tile:
         axes = jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._outline.state)
 
         def one_round(t: Array, states: Any) -> Any:
-            def step(process: Any, state: Any, draws: Sequence[Array]) -> Any:
-                return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
-
-            return self.map_runs(step, states, [draw[t - rounds[0]] for draw in draws], axes)
+            return self.step(states, t, [draw[t - rounds[0]] for draw in draws], axes)
 
         def play(states: Any) -> Any:
             states = jax.tree.map(lambda x, axis: jnp.moveaxis(x, -1, axis + 1), states, axes)

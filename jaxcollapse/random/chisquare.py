@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array
 from scipy.special import chdtri, gammaincinv, ndtr
 
+from ..fusion import inverse_root
 from .transforms import minus_log, polynomial, uniform
 
 _MANY = 8
@@ -53,7 +54,7 @@ def _add_up(df: Any, normal: Array, words: Sequence[Array]) -> Array:
 
 
 def _quantile(df: Any, normal: Array) -> Array:
-    r = df**-0.5 if isinstance(df, int) else jax.lax.rsqrt(df)
+    r = df**-0.5 if isinstance(df, int) else inverse_root(df)
     coefficients = [
         sum(c * (r * r) ** k for k, c in enumerate(row) if c) for row in _coefficients().tolist()
     ]

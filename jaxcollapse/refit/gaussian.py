@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 
 from .. import checks, covariance
+from ..fusion import inverse_root
 from ..parts import derived
-from ..process import Metric
+from ..process import Metric, Shortcut
 from ..random.rng import Rng
 from . import exact, matrices, workflows
 from .base import Refit, RefitState
-from .matrices import added, dot, scaled
+from .matrices import added, dot, scaled, square_root
+from .rounds import OneByOne, Wide
 from .workflows import blend
 
 _LEVEL = 2.0**-30  # A covariance that falls below this is stored in units that much smaller.
@@ -104,7 +106,7 @@ class GaussianRefit(Refit):
         m = self._algebra
         mean = m.pack(rng.normal(m.d) * self.n**-0.5)
         root = scaled(self.n**-0.5, m.wishart_root(self.n - 1, rng))
-        return self._of_one_round(mean, root if self._keeps_root else m.square(root))
+        return self._of_one_round(*m.stored((mean, root if self._keeps_root else m.square(root))))
 
     def update(self, fit: Fit, gain: Array, rng: Rng) -> Fit:
         m, n = self._algebra, self.n
@@ -114,7 +116,7 @@ class GaussianRefit(Refit):
         level, unit, growth = self._rescale(fit, (natural > 0) & (gain > 0))
         # The fit's root is `size * root`, in the units of the new level.
         root = fit.spread if self._keeps_root else m.cholesky(fit.spread)
-        size = growth * jnp.sqrt(self._correction(fit))
+        size = growth * square_root(self._correction(fit))
         drawn = m.product(root, m.wishart_root(synthetic - 1, rng))
         offset = scaled(size, m.apply(root, noise))
         if self._keeps_root:
@@ -123,19 +125,20 @@ class GaussianRefit(Refit):
             return fit._replace(mean=mean, spread=root, level=level)
 
         drawn, offset = m.stored((drawn, offset))
-        shift = scaled(jnp.sqrt(synthetic) * (1 / n), offset)  # The round's mean, less the fit's.
-        scatter = m.square(scaled(size, drawn))
+        shift = scaled(square_root(synthetic) * (1 / n), offset)  # The round's mean, less the fit's.
+        scatter = scaled(size * size, m.square(drawn))
         if self.origins:
             fresh = m.pack(rng.normal(m.d))
             # What the natural examples' total has more than if they all lay at the fit's mean.
-            surprise = added(scaled(jnp.sqrt(natural), fresh), scaled(-natural, fit.mean))
+            surprise = added(scaled(square_root(natural), fresh), scaled(-natural, fit.mean))
             shift = added(shift, scaled(1 / n, surprise))
             # The gap between the two groups' means adds one more degree of freedom.
             both = (natural > 0) & (synthetic > 0)
-            share = jnp.where(both, jnp.sqrt(synthetic / jnp.maximum(natural * n, 1)), 0)
-            gap = added(scaled(both * jnp.sqrt(natural / n), offset), scaled(-share, surprise))
+            share = jnp.where(both, square_root(synthetic) * inverse_root(natural * n), 0)
+            gap = added(scaled(both * square_root(natural * (1 / n)), offset), scaled(-share, surprise))
             shift, gap = m.stored((shift, gap))
-            scatter = added(scatter, m.outer(gap), m.square(m.wishart_root(natural - 1, rng)))
+            scatter = m.stored(added(scatter, m.outer(gap)))
+            scatter = m.stored(added(scatter, m.square(m.wishart_root(natural - 1, rng))))
         spread, overlap = scaled(1 / n, scatter), fit.overlap
         if not self.forgets:
             spread = added(spread, scaled(1 - gain, m.outer(shift)))
@@ -202,6 +205,11 @@ class GaussianRefit(Refit):
             "fitted_variance": variance,
             "log_fitted_variance": logs,
         }
+
+    def shortcut(self, rounds: int) -> Shortcut:
+        if self.subsamples:
+            return Shortcut()
+        return Wide() if self.d == 1 and not self.origins else OneByOne(self._algebra.d)
 
     def _of_one_round(self, mean: Any, spread: Any) -> Fit:
         weighted = self.estimator == "unbiased" and not (self.forgets or self.subsamples)

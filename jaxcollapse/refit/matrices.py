@@ -17,16 +17,21 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from ..fusion import together
+from ..fusion import inverse_root, stored
 from ..random.chisquare import chisquare, words_for
 from ..random.rng import Rng
 
 MAX_DIMENSION = 300
-_MOST_UNROLLED = 12  # Compiling takes time in proportion to the cube.
+_PASS = 14  # Entries computed together. More read too many arrays at once, and are slower.
+MOST_UNROLLED = 12  # Compiling takes time in proportion to the cube.
 
 
 def dot(a: Any, b: Any) -> Array:
     return jnp.dot(a, b, precision=lax.Precision.HIGHEST)
+
+
+def square_root(x: Any) -> Any:
+    return x * inverse_root(x) if isinstance(x, Array) else math.sqrt(x)
 
 
 def scaled(factor: Any, x: Any) -> Any:
@@ -119,7 +124,10 @@ class Unrolled(Dense):
 
     def stored(self, x: Any) -> Any:
         entries, layout = jax.tree.flatten(x)
-        return layout.unflatten(together(*entries)) if self.d > 1 else x
+        passes = -(-len(entries) // _PASS)
+        size = -(-len(entries) // passes)
+        groups = (entries[i : i + size] for i in range(0, len(entries), size))
+        return layout.unflatten([x for group in groups for x in stored(*group)])
 
     def wishart_root(self, df: Any, rng: Rng) -> Any:
         normals = iter(tuple(rng.normal(self.d * (self.d + 1) // 2)))
@@ -127,7 +135,7 @@ class Unrolled(Dense):
         words = iter(tuple(rng.bits(sum(counts))))
         lengths = self.stored(
             [
-                jnp.sqrt(chisquare(df - j, next(normals), [next(words) for _ in range(count)]))
+                square_root(chisquare(df - j, next(normals), [next(words) for _ in range(count)]))
                 for j, count in enumerate(counts)
             ]
         )
@@ -169,7 +177,7 @@ class Unrolled(Dense):
 
     def cholesky(self, matrix: Any) -> Any:
         if self.d == 1:
-            return ((jnp.sqrt(matrix[0][0]),),)
+            return ((square_root(matrix[0][0]),),)
         rows: list[list[Array]] = [[] for _ in matrix]
         for j in range(self.d):
             floor = matrix[j][j] * (self.slack / 2) + jnp.finfo(matrix[j][j].dtype).tiny
@@ -182,11 +190,11 @@ class Unrolled(Dense):
                 for i in range(j, self.d)
             ]
             rest[0] = jnp.maximum(rest[0], floor)
-            inverse = lax.rsqrt(rest[0])
-            for row, entry in zip(rows[j:], together(*(x * inverse for x in rest))):
+            inverse = inverse_root(rest[0])
+            for row, entry in zip(rows[j:], stored(*(x * inverse for x in rest))):
                 row.append(entry)
         return tuple(map(tuple, rows))
 
 
 def algebra(d: int) -> Dense:
-    return Unrolled(d) if d <= _MOST_UNROLLED else Dense(d)
+    return Unrolled(d) if d <= MOST_UNROLLED else Dense(d)

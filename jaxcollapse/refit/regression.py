@@ -10,11 +10,12 @@ from jax.scipy.linalg import solve_triangular
 
 from .. import checks
 from ..parts import REQUIRED
-from ..process import Guide, Metric
+from ..process import Guide, Metric, Shortcut
 from ..random.rng import Rng
 from . import exact, matrices
 from .base import Refit, RefitState
 from .matrices import added, dot, scaled
+from .rounds import OneByOne
 from .workflows import blend
 
 _SIGMA = 1e-12, 1e12  # Squared errors must fit float32.
@@ -95,7 +96,7 @@ class RegressionRefit(Refit):
         else:
             root = m.wishart_root(self.n, rng)
         error = m.solve(root, noise, transposed=True)
-        return Fit(error, root if self._fixed else m.square(root), design)
+        return Fit(error, m.stored(root if self._fixed else m.square(root)), design)
 
     def update(self, fit: Fit, gain: Array, rng: Rng) -> Fit:
         """``error`` moves by the new examples' pull on it, through the inverse of ``gram``."""
@@ -150,6 +151,9 @@ class RegressionRefit(Refit):
 
     def view(self, state: RefitState) -> RegressionView:
         return RegressionView(self.sigma * self._algebra.unpack(state.fit.error))
+
+    def shortcut(self, rounds: int) -> Shortcut:
+        return Shortcut() if self.subsamples else OneByOne(self.d)
 
     def describe(self) -> dict[str, Metric]:
         # The inverse of X^T X has a power tail, which is heavier the fewer rows there are to spare.

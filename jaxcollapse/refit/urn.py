@@ -45,9 +45,23 @@ def _places(rows: Array) -> Array:
     return rows * rows.shape[-1] + jnp.arange(rows.shape[-1], dtype=np.int32)
 
 
-def _look_up(table: Array, rows: Array) -> Array:
-    at = table.ravel().at[_places(rows)]
-    return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _look_up(table: Array, rows: Array, t: Array) -> Array:
+    """In a shared table, or in each seed's own.
+
+    A loop of one turn keeps the look-up apart, since whatever is fused with it does not vectorise.
+    """
+
+    def fetch(places: Array) -> Array:
+        at = table.ravel().at[places]
+        return at.get(mode="promise_in_bounds", wrap_negative_indices=False).astype(np.int32)
+
+    return when(t > 0, fetch, rows if table.ndim == 1 else _places(rows))
+
+
+def _natural(process: Any, words: Array, t: Array) -> Array:
+    size = len(process.table)
+    entries = _look_up(process.table, alias.column(words, size), t)
+    return alias.outcome(words, entries.astype(np.uint32), size)
 
 
 def _count(symbols: Array, process: Any) -> Array:
@@ -73,11 +87,11 @@ class Copies(_ByExample):
 
         def one_round(t: Array, examples: Array) -> Array:
             words = _words(tile, 0, t)
-            copies = _look_up(examples, alias.below(words, cell.n))
+            copies = _look_up(examples, alias.below(words, cell.n), t)
             if not cell.origins:
                 return copies
             natural = uniform(_words(tile, 1, t)) < cell.complement
-            return jnp.where(natural, cell.natural_symbols(words), copies)
+            return jnp.where(natural, _natural(cell, words, t), copies)
 
         return lax.fori_loop(t0 + 1, t1 + 1, one_round, carry)
 
@@ -128,11 +142,11 @@ class Urn(_ByExample):
             limits = jnp.where(urn.bounds < 1, limits, 1)
             source = sum((u >= limit).astype(np.int32) for limit in limits)
             row = size + (source - 1) * n + alias.below(words, n)
-            old = source == 0
-            entry = _look_up(urn.entries, jnp.where(old, alias.column(words, size), row))
-            examples = jnp.where(old, alias.outcome(words, entry, size), entry.astype(np.int32))
+            entry = _look_up(urn.entries, jnp.where(source == 0, alias.column(words, size), row), t)
+            drawn = alias.outcome(words, entry.astype(np.uint32), size)
+            examples = jnp.where(u < limits[0], drawn, entry)
             if cell.origins:
-                examples = jnp.where(u < cell.complement, cell.natural_symbols(words), examples)
+                examples = jnp.where(u < cell.complement, _natural(cell, words, t), examples)
             gain, memory = cell.gain(urn.memory, t.astype(float))
             return _Urn(
                 fold_in(urn.frequencies, _count(examples, cell), n, gain),
