@@ -4,8 +4,10 @@ The tuned ones keep sufficient statistics. They share normals across alphas, but
 and counts, whose parameters differ. ``accumulate`` is a flag: otherwise the workflow is replace.
 """
 
+import os
+
 import numpy as np
-from baselines import BLOCK, add_squares, f32, threaded, tuned
+from baselines import BLOCK, Estimate, add_squares, f32, threaded, tuned
 from numpy.random import Generator
 
 from jaxcollapse.random import alias
@@ -239,7 +241,7 @@ def _matrix(
 
 def gaussian_numba(
     alphas: np.ndarray, record: np.ndarray, seeds: int, n: int, d: int, accumulate: bool
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Estimate:
     rest = n, accumulate, *_origins(alphas, n)
     if d == 1:
         return threaded(_scalar)(alphas, record, seeds, *rest)
@@ -358,7 +360,7 @@ def categorical_numba(
     probabilities: np.ndarray,
     accumulate: bool,
     keep_examples: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Estimate:
     """Counts, with an alias table a round; or every example that can still be copied."""
     padding = (1 << (len(probabilities) - 1).bit_length()) - len(probabilities)
     truth = alias.table(np.pad(probabilities, (0, padding)))
@@ -418,4 +420,10 @@ def _regression_published(
                     stop += 1
 
 
-regression_published = threaded(_regression_published, block=1)
+def regression_published(
+    alphas: np.ndarray, record: np.ndarray, seeds: int, *rest: object
+) -> Estimate:
+    """One core's share of the seeds, as if other processes ran the rest: threads would queue."""
+    sums, runs = np.zeros((2, len(record), len(alphas))), seeds // len(os.sched_getaffinity(0))
+    _regression_published(np.random.default_rng(0), sums, alphas, record, runs, *rest)
+    return sums[0].T / runs, np.sqrt((sums[1] / runs - (sums[0] / runs) ** 2) / runs).T

@@ -16,9 +16,13 @@ def together(*arrays: Any) -> tuple[Array, ...]:
     The exception is a variadic reduction: here, the sum of each array and zero.
     """
     first = jnp.arange(2).reshape(2, *[1] * arrays[0].ndim) == 0
+    return sums(*(jnp.where(first, x, np.zeros((), x.dtype)) for x in arrays))
+
+
+def sums(*arrays: Array) -> tuple[Array, ...]:
+    """Arrays of one shape, each summed along its first axis, in a single pass."""
     zeros = tuple(np.zeros((), x.dtype) for x in arrays)
-    padded = tuple(jnp.where(first, x, zero) for x, zero in zip(arrays, zeros))
-    return lax.reduce(padded, zeros, lambda a, b: tuple(map(lax.add, a, b)), [0])
+    return lax.reduce(arrays, zeros, lambda a, b: tuple(map(lax.add, a, b)), [0])
 
 
 def stored(*arrays: Any) -> tuple[Array, ...]:

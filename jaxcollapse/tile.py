@@ -152,13 +152,25 @@ class Tile:
 
         return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
 
-    def step(self, states: Any, t: Array, draws: Sequence[Array], axes: Any = -1) -> Any:
-        """Play round ``t`` in every run, on the given draws."""
+    def arrange(self, states: Any) -> Any:
+        """States as ``step`` takes them: large arrays have their seeds right after their cells.
+
+        vmap puts seeds first in order to index an array, so writing to one of its entries would
+        otherwise transpose all of it in every round.
+        """
+        return jax.tree.map(lambda x, axis: jnp.moveaxis(x, -1, axis + 1), states, self._axes)
+
+    def seeds_last(self, states: Any) -> Any:
+        """Undo ``arrange``."""
+        return jax.tree.map(lambda x, axis: jnp.moveaxis(x, axis + 1, -1), states, self._axes)
+
+    def step(self, states: Any, t: Array, draws: Sequence[Array]) -> Any:
+        """Play round ``t`` on the given draws, in states that are ``arrange``d."""
 
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
             return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
 
-        return self.map_runs(one_run, states, draws, axes)
+        return self.map_runs(one_run, states, draws, self._axes)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
@@ -168,19 +180,18 @@ class Tile:
         self, states: Any, draws: list[Array], rounds: Array, t0: Array, t1: Array
     ) -> Any:
         """The plain way to play part of a block."""
-        # vmap puts seeds first in order to index an array. A large one is kept that way meanwhile,
-        # or writing to one of its entries would transpose all of it in every round.
-        axes = jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._outline.state)
 
         def one_round(t: Array, states: Any) -> Any:
-            return self.step(states, t, [draw[t - rounds[0]] for draw in draws], axes)
+            return self.step(states, t, [draw[t - rounds[0]] for draw in draws])
 
         def play(states: Any) -> Any:
-            states = jax.tree.map(lambda x, axis: jnp.moveaxis(x, -1, axis + 1), states, axes)
-            states = lax.fori_loop(t0 + 1, t1 + 1, one_round, states)
-            return jax.tree.map(lambda x, axis: jnp.moveaxis(x, axis + 1, -1), states, axes)
+            return self.seeds_last(lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states)))
 
         return when(t0 < t1, play, states)
+
+    @property
+    def _axes(self) -> Any:
+        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._outline.state)
 
     def _cast(self, state: Any) -> Any:
         return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._outline.state)

@@ -12,8 +12,10 @@ from ..random import alias
 from ..random.rng import Rng
 from . import exact, laws
 from .base import Refit, RefitState
-from .frequencies import Fit, fold_in, of_counts
+from .frequencies import Fit, fold_in, measure, of_counts
+from .rounds import OneByOne
 from .urn import Copies, Urn
+from .workflows import kind
 
 _MOST_PER_SYMBOL = 8  # Up to this many examples a symbol, drawing each beats drawing counts.
 _MOST_DRAWN = 2**17
@@ -87,12 +89,8 @@ class CategoricalRefit(Refit):
         return jnp.searchsorted(jnp.cumsum(store), places, side="right").astype(np.int32)
 
     def observe(self, state: RefitState, t: Array) -> dict[str, Array]:
-        p = state.fit.frequencies
-        return {
-            "diversity": jnp.maximum(1 - jnp.sum(p * p), 0),
-            "support": jnp.sum(p > 0, dtype=float),
-            "total_variation": jnp.sum(jnp.abs(p - self.probabilities)) / 2,
-        }
+        values = state.fit.metrics or measure(state.fit.frequencies, self.probabilities)
+        return dict(zip(("diversity", "support", "total_variation"), values))
 
     def view(self, state: RefitState) -> CategoricalView:
         return CategoricalView(state.fit.frequencies)
@@ -114,6 +112,9 @@ class CategoricalRefit(Refit):
         return {"diversity": diversity, "support": support, "total_variation": distance}
 
     def shortcut(self, rounds: int) -> Shortcut:
-        if self.subsamples or self.n > min(_MOST_PER_SYMBOL * len(self.table), _MOST_DRAWN):
+        size = max(self.n, len(self.table))
+        if self.subsamples:
+            return OneByOne(size)
+        if self.n > min(_MOST_PER_SYMBOL * len(self.table), _MOST_DRAWN):
             return Shortcut()
-        return (Copies if self.forgets else Urn)(max(self.n, len(self.table)))
+        return Copies(size) if self.forgets else Urn(size, kind(self.workflow) == "accumulate")

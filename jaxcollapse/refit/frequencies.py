@@ -5,14 +5,31 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ..fusion import sums
 from .workflows import blend
+
+_FOLD = 8
 
 
 class Fit(NamedTuple):
-    """``examples`` are those that were counted, under ``subsample``."""
+    """A shortcut may have measured it already. Under ``subsample`` it has its examples."""
 
     frequencies: Array
     examples: Array | None = None
+    metrics: tuple[Array, ...] = ()
+
+
+def measure(frequencies: Array, truth: Array) -> tuple[Array, ...]:
+    """Diversity, support and total variation, with symbols on the first axis."""
+    gap = jnp.abs(frequencies - jnp.expand_dims(truth, range(1, frequencies.ndim)))
+    terms: tuple[Array, ...] = frequencies * frequencies, (frequencies > 0).astype(float), gap
+    # By stages: a long running sum drifts, and XLA's own staging does not vectorise.
+    while len(terms[0]) > 1:
+        padding = [(0, -len(terms[0]) % _FOLD)] + [(0, 0)] * (gap.ndim - 1)
+        folded = (jnp.pad(x, padding).reshape(_FOLD, -1, *gap.shape[1:]) for x in terms)
+        terms = sums(*folded)
+    squares, support, distance = (x[0] for x in terms)
+    return jnp.maximum(1 - squares, 0), support, distance / 2
 
 
 def of_counts(counts: Array, n: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from .. import checks, covariance
 from ..fusion import inverse_root
@@ -19,7 +19,8 @@ from .matrices import added, dot, scaled, square_root
 from .rounds import OneByOne, Wide
 from .workflows import blend
 
-_LEVEL = 2.0**-30  # A covariance that falls below this is stored in units that much smaller.
+_LEVEL_BITS = 30
+_LEVEL = 2.0**-_LEVEL_BITS  # A covariance that falls below this is stored in units that much smaller.
 
 
 class Fit(NamedTuple):
@@ -104,13 +105,13 @@ class GaussianRefit(Refit):
 
     def first(self, rng: Rng) -> Fit:
         m = self._algebra
-        mean = m.pack(rng.normal(m.d) * self.n**-0.5)
+        mean = scaled(self.n**-0.5, m.normal(rng))
         root = scaled(self.n**-0.5, m.wishart_root(self.n - 1, rng))
         return self._of_one_round(*m.stored((mean, root if self._keeps_root else m.square(root))))
 
     def update(self, fit: Fit, gain: Array, rng: Rng) -> Fit:
         m, n = self._algebra, self.n
-        noise = m.pack(rng.normal(m.d))
+        noise = m.normal(rng)
         natural = self.natural_count(rng)
         synthetic = n - natural
         level, unit, growth = self._rescale(fit, (natural > 0) & (gain > 0))
@@ -128,7 +129,7 @@ class GaussianRefit(Refit):
         shift = scaled(square_root(synthetic) * (1 / n), offset)  # The round's mean, less the fit's.
         scatter = scaled(size * size, m.square(drawn))
         if self.origins:
-            fresh = m.pack(rng.normal(m.d))
+            fresh = m.normal(rng)
             # What the natural examples' total has more than if they all lay at the fit's mean.
             surprise = added(scaled(square_root(natural), fresh), scaled(-natural, fit.mean))
             shift = added(shift, scaled(1 / n, surprise))
@@ -207,9 +208,10 @@ class GaussianRefit(Refit):
         }
 
     def shortcut(self, rounds: int) -> Shortcut:
-        if self.subsamples:
-            return Shortcut()
-        return Wide() if self.d == 1 and not self.origins else OneByOne(self._algebra.d)
+        d = self._algebra.d
+        if d == 1 and not (self.origins or self.subsamples):
+            return Wide()
+        return OneByOne(d * (2 * d + self.capacity * self.n // 8))
 
     def _of_one_round(self, mean: Any, spread: Any) -> Fit:
         weighted = self.estimator == "unbiased" and not (self.forgets or self.subsamples)
@@ -229,7 +231,8 @@ class GaussianRefit(Refit):
         corner = jax.tree.leaves(fit.spread)[0].ravel()[0]
         small = corner < (math.sqrt(_LEVEL) if self._keeps_root else _LEVEL)
         level, growth = fit.level + small, jnp.where(small, _LEVEL**-0.5, 1)
-        unit = jnp.exp(level * (math.log(_LEVEL) / 2))
+        exponent = jnp.maximum(127 - _LEVEL_BITS // 2 * jnp.minimum(level, 127), 0)
+        unit = lax.bitcast_convert_type(exponent << 23, np.float32).astype(float)
         if not self.origins:
             return level, unit, growth
         growth = jnp.where(replenished, growth * unit, growth)

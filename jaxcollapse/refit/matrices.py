@@ -46,6 +46,11 @@ def _total(terms: Iterable[Any]) -> Any:
     return reduce(operator.add, terms)
 
 
+def _scalars(draw: Callable[..., Array], count: int) -> tuple[Array, ...]:
+    """XLA copies a draw that has an axis of length 1."""
+    return tuple(draw(count)) if count > 1 else tuple(draw() for _ in range(count))
+
+
 @dataclass(frozen=True)
 class Dense:
     """The operations, on arrays. ``root`` is always lower-triangular."""
@@ -71,6 +76,9 @@ class Dense:
         """The same entries, computed in one pass."""
         return x
 
+    def normal(self, rng: Rng) -> Any:
+        return rng.normal(self.d)
+
     def wishart_root(self, df: Any, rng: Rng) -> Any:
         """A root of the scatter of ``df`` standard normal vectors (Bartlett), singular or not."""
         normals, left = rng.normal((self.d, self.d)), df - np.arange(self.d)
@@ -79,6 +87,10 @@ class Dense:
 
     def inner(self, u: Any, v: Any) -> Array:
         return jnp.sum(u * v)
+
+    def combine(self, v: Any, rows: Array) -> Array:
+        """The sum of an array's rows, weighted by ``v``."""
+        return dot(v, rows)
 
     def outer(self, v: Any) -> Any:
         return v[:, None] * v
@@ -129,10 +141,13 @@ class Unrolled(Dense):
         groups = (entries[i : i + size] for i in range(0, len(entries), size))
         return layout.unflatten([x for group in groups for x in stored(*group)])
 
+    def normal(self, rng: Rng) -> Any:
+        return _scalars(rng.normal, self.d)
+
     def wishart_root(self, df: Any, rng: Rng) -> Any:
-        normals = iter(tuple(rng.normal(self.d * (self.d + 1) // 2)))
+        normals = iter(_scalars(rng.normal, self.d * (self.d + 1) // 2))
         counts = [words_for(df - j) for j in range(self.d)]
-        words = iter(tuple(rng.bits(sum(counts))))
+        words = iter(_scalars(rng.bits, sum(counts)))
         lengths = self.stored(
             [
                 square_root(chisquare(df - j, next(normals), [next(words) for _ in range(count)]))
@@ -146,6 +161,9 @@ class Unrolled(Dense):
 
     def inner(self, u: Any, v: Any) -> Array:
         return _total(a * b for a, b in zip(u, v))
+
+    def combine(self, v: Any, rows: Array) -> Array:
+        return self.inner(v, rows)
 
     def outer(self, v: Any) -> Any:
         return self._lower(lambda i, j: v[i] * v[j])

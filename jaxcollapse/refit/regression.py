@@ -28,7 +28,7 @@ class Fit(NamedTuple):
     Attributes:
         error: The fitted coefficients less the true ones.
         gram: The weighted average of the rounds' ``X^T X``; with a fixed design, its root.
-        design: A fixed ``X``, if its rows matter.
+        design: A fixed ``X^T``, if its rows matter.
     """
 
     error: Any
@@ -89,10 +89,10 @@ class RegressionRefit(Refit):
 
     def first(self, rng: Rng) -> Fit:
         m, design = self._algebra, None
-        noise = m.pack(rng.normal(self.d))
+        noise = m.normal(rng)
         if self._fixed and self.origins:
-            design = rng.normal((self.n, self.d))
-            root = m.cholesky(m.pack(dot(design.T, design)))
+            design = rng.normal((self.d, self.n))
+            root = m.cholesky(m.pack(dot(design, design.T)))
         else:
             root = m.wishart_root(self.n, rng)
         error = m.solve(root, noise, transposed=True)
@@ -101,7 +101,7 @@ class RegressionRefit(Refit):
     def update(self, fit: Fit, gain: Array, rng: Rng) -> Fit:
         """``error`` moves by the new examples' pull on it, through the inverse of ``gram``."""
         m = self._algebra
-        noise = m.pack(rng.normal(self.d))
+        noise = m.normal(rng)
         if not self._fixed:
             natural = self.natural_count(rng)
             drawn = m.wishart_root(self.n - natural, rng)
@@ -109,27 +109,27 @@ class RegressionRefit(Refit):
             if self.origins:
                 drawn = m.wishart_root(natural, rng)
                 misfit = scaled(-1, m.apply(drawn, fit.error, transposed=True))
-                residual = added(m.pack(rng.normal(self.d)), misfit)
+                residual = added(m.normal(rng), misfit)
                 gram, pull = added(gram, m.square(drawn)), added(pull, m.apply(drawn, residual))
             gram, pull = m.stored((blend(fit.gram, gram, gain), pull))
             fit, root = fit._replace(gram=gram), m.cholesky(gram)
             move = m.solve(root, pull)
         elif self.origins:
-            misfit = jnp.where(self.natural_examples(rng), -dot(fit.design, m.unpack(fit.error)), 0)
+            misfit = jnp.where(self.natural_examples(rng), -m.combine(fit.error, fit.design), 0)
             root = fit.gram
-            move = added(noise, m.solve(root, m.pack(dot(misfit, fit.design))))
+            move = added(noise, m.solve(root, m.pack(dot(fit.design, misfit))))
         else:
             root, move = fit.gram, noise
         move = m.solve(root, move, transposed=True)
         return fit._replace(error=m.stored(added(fit.error, scaled(gain, move))))
 
     def truth(self, rng: Rng) -> Fit:
-        design = rng.normal((self.n, self.d)) if self._fixed else None
+        design = rng.normal((self.d, self.n)) if self._fixed else None
         return Fit(self._algebra.pack(jnp.zeros(self.d)), design=design)
 
     def examples(self, fit: Fit, natural: Array, rng: Rng) -> tuple[Array, Array]:
         """Covariates, or their rows in a fixed design; and labels, less the true ``x . w``."""
-        x = fit.design if self._fixed else rng.normal((self.n, self.d))
+        x = fit.design.T if self._fixed else rng.normal((self.n, self.d))
         labels = jnp.where(natural, 0, dot(x, self._algebra.unpack(fit.error))) + rng.normal(self.n)
         return jnp.arange(self.n, dtype=np.int32) if self._fixed else x, labels
 
@@ -138,7 +138,7 @@ class RegressionRefit(Refit):
         (x, labels), error = examples, self._algebra.unpack(fit.error)
         if self._fixed:
             counts, totals = (jnp.zeros(self.n).at[x].add(values) for values in (1, labels))
-            x = jnp.sqrt(counts)[:, None] * fit.design
+            x = (jnp.sqrt(counts) * fit.design).T
             labels = totals / jnp.sqrt(jnp.maximum(counts, 1))
         system = jnp.column_stack([x, labels - dot(x, error)])
         r = jnp.linalg.qr(jnp.vstack([system, _TIE_BREAK * jnp.eye(self.d, self.d + 1)]), "r")
@@ -153,7 +153,8 @@ class RegressionRefit(Refit):
         return RegressionView(self.sigma * self._algebra.unpack(state.fit.error))
 
     def shortcut(self, rounds: int) -> Shortcut:
-        return Shortcut() if self.subsamples else OneByOne(self.d)
+        drawn = self.subsamples or (self._fixed and self.origins)
+        return OneByOne(self.d * (self.n * (1 + self.capacity // 8) if drawn else 2 * self.d))
 
     def describe(self) -> dict[str, Metric]:
         # The inverse of X^T X has a power tail, which is heavier the fewer rows there are to spare.

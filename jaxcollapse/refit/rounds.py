@@ -12,7 +12,6 @@ from jax import Array, lax
 from ..process import Shortcut
 from ..random.streams import Draw
 from ..tile import Tile
-from .matrices import MOST_UNROLLED
 
 
 class Wide(Shortcut):
@@ -27,14 +26,14 @@ class OneByOne(Shortcut):
     A block of them would not fit the cache beside enough seeds to keep the loops long.
     """
 
-    d: int
+    size: int  # Roughly how many numbers a round works on.
 
     @property
     def tile_shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return (8, 2048) if self.d < 3 else (4, 256) if self.d <= MOST_UNROLLED else (1, 32)
+        return max(1, min(8, 1024 // self.size)), min(2048, 2**16 // self.size)
 
     def start(self, tile: Tile) -> Any:
-        return tile.start().states, _draws(tile, jnp.int32(2))
+        return tile.arrange(tile.start().states), _draws(tile, jnp.int32(2))
 
     def advance(self, carry: Any, t0: Array, t1: Array, tile: Tile) -> Any:
         def one_round(t: Array, carry: Any) -> Any:
@@ -44,7 +43,7 @@ class OneByOne(Shortcut):
         return lax.fori_loop(t0 + 1, t1 + 1, one_round, carry)
 
     def states(self, carry: Any, t: Array, tile: Tile) -> Any:
-        return carry[0]
+        return tile.seeds_last(carry[0])
 
 
 def _draws(tile: Tile, t: Array) -> list[Array]:

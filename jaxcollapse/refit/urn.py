@@ -18,7 +18,7 @@ from ..random.streams import Draw
 from ..random.transforms import uniform
 from ..tile import Tile
 from .base import RefitState
-from .frequencies import Fit, fold_in, of_counts
+from .frequencies import Fit, fold_in, measure, of_counts
 from .workflows import blend
 
 _TILE_ENTRIES = 2**15
@@ -27,83 +27,64 @@ _MOST_KEPT = 2**19
 
 
 class _ByExample(Shortcut):
-    """``size`` is that of a run's largest array."""
+    """The carry is a subclass's own, with the metrics at the last stop."""
 
-    size: int
+    size: int  # Of a run's largest array.
 
     @property
     def tile_shape(self) -> tuple[int, int]:  # type: ignore[override]
         return 1, min(_TILE_ENTRIES // self.size, 4096)
 
+    def begin(self, examples: Array, cell: Any) -> Any:
+        raise NotImplementedError
 
-def _words(tile: Tile, site: int, t: Any) -> Array:
-    return tile.streams.single(Draw("bits", (tile.process.n,)), site, t)
+    def play(self, t: Array, own: Any, tile: Tile) -> Any:
+        raise NotImplementedError
 
+    def frequencies(self, own: Any, cell: Any) -> Array:
+        raise NotImplementedError
 
-def _places(rows: Array) -> Array:
-    """Where each seed's rows lie in a flattened array."""
-    return rows * rows.shape[-1] + jnp.arange(rows.shape[-1], dtype=np.int32)
+    def start(self, tile: Tile) -> Any:
+        cell = tile.only_cell
+        examples = cell.natural_symbols(_words(tile, 0, 1))
+        return self.begin(examples, cell), (jnp.zeros(tile.seeds),) * 3
 
+    def advance(self, carry: Any, t0: Array, t1: Array, tile: Tile) -> Any:
+        cell = tile.only_cell
+        own = lax.fori_loop(t0 + 1, t1 + 1, lambda t, own: self.play(t, own, tile), carry[0])
+        return own, measure(self.frequencies(own, cell), cell.probabilities)
 
-def _look_up(table: Array, rows: Array, t: Array) -> Array:
-    """In a shared table, or in each seed's own.
-
-    A loop of one turn keeps the look-up apart, since whatever is fused with it does not vectorise.
-    """
-
-    def fetch(places: Array) -> Array:
-        at = table.ravel().at[places]
-        return at.get(mode="promise_in_bounds", wrap_negative_indices=False).astype(np.int32)
-
-    return when(t > 0, fetch, rows if table.ndim == 1 else _places(rows))
-
-
-def _natural(process: Any, words: Array, t: Array) -> Array:
-    size = len(process.table)
-    entries = _look_up(process.table, alias.column(words, size), t)
-    return alias.outcome(words, entries.astype(np.uint32), size)
-
-
-def _count(symbols: Array, process: Any) -> Array:
-    at = jnp.zeros(len(process.probabilities) * symbols.shape[-1], np.int32).at[
-        _places(symbols).ravel()
-    ]
-    counts = at.add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-    return counts.reshape(-1, symbols.shape[-1])
-
-
-def _states(frequencies: Array) -> RefitState:
-    return RefitState(Fit(frequencies[None]), ())
+    def states(self, carry: Any, t: Array, tile: Tile) -> RefitState:
+        fit = Fit(self.frequencies(carry[0], tile.only_cell), metrics=carry[1])
+        return RefitState(jax.tree.map(lambda x: x[None], fit), ())
 
 
 class Copies(_ByExample):
     """``replace``: keep the last round's examples, and count them only at a stop."""
 
-    def start(self, tile: Tile) -> Array:
-        return tile.only_cell.natural_symbols(_words(tile, 0, 1))
+    def begin(self, examples: Array, cell: Any) -> Array:
+        return examples
 
-    def advance(self, carry: Array, t0: Array, t1: Array, tile: Tile) -> Array:
-        cell = tile.only_cell
+    def play(self, t: Array, own: Array, tile: Tile) -> Array:
+        cell, words = tile.only_cell, _words(tile, 0, t)
+        places = _places(alias.below(words, cell.n))
+        if not cell.origins:
+            return _look_up(own, places)
+        natural = uniform(_words(tile, 1, t)) < cell.complement
+        size = len(cell.table)
+        table = jnp.concatenate([cell.table.astype(np.int32), own.ravel()])
+        entries = _apart(table, jnp.where(natural, alias.column(words, size), size + places), t)
+        return jnp.where(natural, alias.outcome(words, entries.astype(np.uint32), size), entries)
 
-        def one_round(t: Array, examples: Array) -> Array:
-            words = _words(tile, 0, t)
-            copies = _look_up(examples, alias.below(words, cell.n), t)
-            if not cell.origins:
-                return copies
-            natural = uniform(_words(tile, 1, t)) < cell.complement
-            return jnp.where(natural, _natural(cell, words, t), copies)
-
-        return lax.fori_loop(t0 + 1, t1 + 1, one_round, carry)
-
-    def states(self, carry: Array, t: Array, tile: Tile) -> RefitState:
-        return _states(of_counts(_count(carry, tile.process), tile.process.n))
+    def frequencies(self, own: Array, cell: Any) -> Array:
+        return of_counts(_count(own, cell), cell.n)
 
 
 class _Urn(NamedTuple):
     """The fit, also as a mixture of the fit that began the epoch and of each round since.
 
     Attributes:
-        entries: An alias table of that older fit, and then the epoch's examples.
+        entries: An alias table of that older fit, the epoch's examples, and the truth's table.
         bounds: The mixture's cumulative weights, the older fit first.
     """
 
@@ -116,48 +97,76 @@ class _Urn(NamedTuple):
 class Urn(_ByExample):
     """A one-step weighting. An alias table is costly, so one serves for an epoch of rounds."""
 
-    def start(self, tile: Tile) -> _Urn:
-        cell = tile.only_cell
-        examples = cell.natural_symbols(_words(tile, 0, 1))
-        epoch = min(_EPOCH, _MOST_KEPT // cell.n)
-        size = len(cell.table)
-        entries = jnp.pad(examples.astype(np.uint32), ((size, (epoch - 1) * cell.n), (0, 0)))
-        bounds, memory = jnp.ones(epoch).at[0].set(0), cell.workflow.start(jnp.zeros(()))[1]
-        memory = jax.tree.map(lambda x: jnp.asarray(x, float), memory)
-        return _Urn(of_counts(_count(examples, cell), cell.n), entries, bounds, memory)
+    even: bool  # Whether all rounds weigh the same.
 
-    def advance(self, carry: _Urn, t0: Array, t1: Array, tile: Tile) -> _Urn:
+    def begin(self, examples: Array, cell: Any) -> _Urn:
+        epoch, (n, seeds) = min(_EPOCH, _MOST_KEPT // cell.n), examples.shape
+        size = len(cell.table)
+        table = jnp.pad(cell.table.astype(np.int32), (-size % seeds, 0)).reshape(-1, seeds)
+        blank = jnp.zeros((size + epoch * n + len(table), seeds), np.int32)
+        # In a loop, these are written in place; a plain update would be padded entry by entry.
+        entries = lax.fori_loop(
+            0, 2, lambda _, x: x.at[size : size + n].set(examples).at[-len(table) :].set(table), blank
+        )
+        memory = jax.tree.map(jnp.asarray, cell.workflow.start(jnp.zeros(()))[1])
+        bounds = jnp.ones(epoch).at[0].set(0)
+        return _Urn(of_counts(_count(examples, cell), n), entries, bounds, memory)
+
+    def play(self, t: Array, own: _Urn, tile: Tile) -> _Urn:
         cell = tile.only_cell
-        n, size, epoch = cell.n, len(cell.table), len(carry.bounds)
+        n, size, epoch = cell.n, len(cell.table), len(own.bounds)
 
         def new_epoch(urn: _Urn) -> _Urn:
             table = jax.vmap(lambda p: alias.traced_table(p, size), 1, 1)(urn.frequencies)
-            return urn._replace(entries=urn.entries.at[:size].set(table), bounds=jnp.ones(epoch))
+            entries = urn.entries.at[:size].set(table.astype(np.int32))
+            return urn._replace(entries=entries, bounds=jnp.ones(epoch))
 
-        def one_round(t: Array, urn: _Urn) -> _Urn:
-            slot = (t - 1) % epoch
-            urn = when(slot == 0, new_epoch, urn)
-            words, u = _words(tile, 0, t), uniform(_words(tile, 1, t))
-            limits = cell.complement + cell.alpha * urn.bounds
-            limits = jnp.where(urn.bounds < 1, limits, 1)
-            source = sum((u >= limit).astype(np.int32) for limit in limits)
-            row = size + (source - 1) * n + alias.below(words, n)
-            entry = _look_up(urn.entries, jnp.where(source == 0, alias.column(words, size), row), t)
-            drawn = alias.outcome(words, entry.astype(np.uint32), size)
-            examples = jnp.where(u < limits[0], drawn, entry)
-            if cell.origins:
-                examples = jnp.where(u < cell.complement, _natural(cell, words, t), examples)
-            gain, memory = cell.gain(urn.memory, t.astype(float))
-            return _Urn(
-                fold_in(urn.frequencies, _count(examples, cell), n, gain),
-                lax.dynamic_update_slice_in_dim(
-                    urn.entries, examples.astype(np.uint32), size + slot * n, 0
-                ),
-                jnp.where(jnp.arange(epoch) <= slot, blend(urn.bounds, 0, gain), 1),
-                memory,
-            )
+        slot = (t - 1) % epoch
+        frequencies, entries, bounds, memory = when(slot == 0, new_epoch, own)
+        words, u = _words(tile, 0, t), uniform(_words(tile, 1, t))
+        limits = jnp.where(bounds < 1, cell.complement + cell.alpha * bounds, 1)
+        recent, column = u >= limits[0], alias.column(words, size)
+        if self.even:
+            source = jnp.minimum((u - limits[0]) * (slot / (1 - limits[0])), slot - 1)
+        else:
+            source = sum((u >= limit).astype(float) for limit in limits[1:])
+        row = size + source.astype(np.int32) * n + alias.below(words, n)
+        places = _places(jnp.where(recent, row, column))
+        if cell.origins:
+            places = jnp.where(u < cell.complement, entries.size - size + column, places)
+        found = _apart(entries, places, t)
+        examples = jnp.where(recent, found, alias.outcome(words, found.astype(np.uint32), size))
+        gain, memory = cell.gain(memory, t.astype(float))
+        return _Urn(
+            fold_in(frequencies, _count(examples, cell), n, gain),
+            lax.dynamic_update_slice_in_dim(entries, examples, size + slot * n, 0),
+            jnp.where(jnp.arange(epoch) <= slot, blend(bounds, 0, gain), 1),
+            memory,
+        )
 
-        return lax.fori_loop(t0 + 1, t1 + 1, one_round, carry)
+    def frequencies(self, own: _Urn, cell: Any) -> Array:
+        return own.frequencies
 
-    def states(self, carry: _Urn, t: Array, tile: Tile) -> RefitState:
-        return _states(carry.frequencies)
+
+def _words(tile: Tile, site: int, t: Any) -> Array:
+    return tile.streams.single(Draw("bits", (tile.process.n,)), site, t)
+
+
+def _places(rows: Array) -> Array:
+    """Where each seed's rows lie in a flattened array."""
+    return rows * rows.shape[-1] + jnp.arange(rows.shape[-1], dtype=np.int32)
+
+
+def _look_up(table: Array, places: Array) -> Array:
+    return table.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _apart(table: Array, places: Array, t: Array) -> Array:
+    """A look-up in a loop of one turn, since whatever is fused with it does not vectorise."""
+    return when(t > 0, lambda places: _look_up(table, places), places)
+
+
+def _count(symbols: Array, cell: Any) -> Array:
+    seeds = symbols.shape[-1]
+    at = jnp.zeros(len(cell.probabilities) * seeds, np.int32).at[_places(symbols).ravel()]
+    return at.add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(-1, seeds)
