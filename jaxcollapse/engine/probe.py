@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import traceback
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jax import Array
 
 from ..random.rng import Rng
 from ..tile import Outline
+from . import slips
 from .structure import Arguments, Split, is_builtin, join
 
 
@@ -49,23 +49,14 @@ def probe(cell: Split, dtype: str) -> Probe:
 
 def _probe_with_care(cell: Split) -> Probe:
     """For code that a user wrote, which may still have the habits of a NumPy loop."""
-    try:
+    with slips.explained():
         found, again = _probe(cell), _probe(cell)
-    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        frame = next(
-            f for f in reversed(frames) if "site-packages" not in f.filename or f is frames[0]
-        )
-        raise TypeError(
-            f"{frame.name} ({frame.filename}, line {frame.lineno}) uses a traced value as a plain "
-            "number. The state, t, draws and float fields are traced: use jax.numpy in place of "
-            "numpy and math, and jnp.where in place of `if`."
-        ) from error
     if found.fingerprint != again.fingerprint:
         raise ValueError(
             "The process computes different numbers each time that it is traced, and all runs "
             "would share one set. Draw from rng, or from the key given, and not from np.random."
         )
+    slips.check_keys(cell, found.outline)
     return found
 
 
@@ -74,13 +65,13 @@ def _probe(cell: Split) -> Probe:
 
     def one_run(arguments: Arguments, t: Array) -> Any:
         process, _, readings = join(cell.structure, arguments)
-        name = type(process).__name__
-        first = jax.tree.map(jnp.asarray, process.start(start := Rng(t)))
-        second = jax.tree.map(jnp.asarray, process.step(first, t.astype(float), step := Rng(t)))
-        _check_same_layout(name, first, second)
+        first = slips.arrays(process, "start", process.start(start := Rng(t)))
+        second = slips.arrays(process, "step", process.step(first, t.astype(float), step := Rng(t)))
+        slips.check_same_layout(process, first, second)
         # A state that starts as the integer 0 and goes on as a float is a float throughout.
         state = jax.tree.map(lambda a, b: a.astype(jnp.result_type(a, b)), first, second)
-        metrics = readings.observe(process, state, t.astype(float))
+        with slips.located(process, "observe"):
+            metrics = readings.observe(process, state, t.astype(float))
         found["outline"] = Outline(tuple(start.draws), tuple(step.draws), _like(state))
         found["metrics"] = {name: _like(value) for name, value in metrics.items()}
         found["faults"] = _like(faults := dict(process.faults(state)))
@@ -96,13 +87,3 @@ def _probe(cell: Split) -> Probe:
 
 def _like(tree: Any) -> Any:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)
-
-
-def _check_same_layout(name: str, first: Any, second: Any) -> None:
-    before, after = (jax.tree.map(lambda x: list(x.shape), state) for state in (first, second))
-    if repr(before) != repr(after):
-        raise TypeError(
-            f"{name}.step must return a state with the structure and shapes that {name}.start "
-            f"gives. start has shapes {before} and step has {after}. Allocate the full size in "
-            "start, and fill it in with .at[].set."
-        )

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
 
@@ -87,5 +86,5 @@ class Rng:
             )
         self.draws.append(draw)
         if self._values is None:
-            return jnp.ones(draw.shape, np.uint32 if kind == "bits" else float)
+            return jnp.ones(draw.shape, draw.dtype)
         return self._values[len(self.draws) - 1]

@@ -39,6 +39,10 @@ class Draw(NamedTuple):
     kind: Literal["bits", "normal"]
     shape: tuple[int, ...]
 
+    @property
+    def dtype(self) -> Any:
+        return jnp.result_type(np.uint32 if self.kind == "bits" else float)
+
 
 class Streams(NamedTuple):
     """The randomness of a batch of seeds, which lie along the last axis of every result.
@@ -74,8 +78,7 @@ class Streams(NamedTuple):
         size = math.prod(draw.shape)
         groups = jnp.uint32(after) // 4 + jnp.arange(rounds // 4, dtype=np.uint32)
         if not size:
-            dtype = np.uint32 if draw.kind == "bits" else float
-            return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), dtype)
+            return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), draw.dtype)
         elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
         words = together(*self._words(groups[:, None, None], elements[:, None], purpose))
         if draw.kind == "normal":

@@ -4,7 +4,7 @@ A draw from a round's frequencies is a copy of one of its examples. Both shortcu
 a time, with seeds on the last axis.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from .base import RefitState
 from .frequencies import Fit, fold_in, measure, of_counts
 from .workflows import blend
 
-_TILE_ENTRIES = 2**15
 _EPOCH = 32
 _MOST_KEPT = 2**19
 
@@ -30,10 +29,11 @@ class _ByExample(Shortcut):
     """The carry is a subclass's own, with the metrics at the last stop."""
 
     size: int  # Of a run's largest array.
+    tile_entries: ClassVar[int] = 2**15
 
     @property
     def tile_shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return 1, min(_TILE_ENTRIES // self.size, 4096)
+        return 1, min(self.tile_entries // self.size, 4096)
 
     def begin(self, examples: Array, cell: Any) -> Any:
         raise NotImplementedError
@@ -61,6 +61,8 @@ class _ByExample(Shortcut):
 
 class Copies(_ByExample):
     """``replace``: keep the last round's examples, and count them only at a stop."""
+
+    tile_entries = 2**17  # JAX 0.12 compiles a smaller loop in one piece, which is slower.
 
     def begin(self, examples: Array, cell: Any) -> Array:
         return examples

@@ -84,10 +84,41 @@ def loop_draw(self, state, t, rng):
     return jax.lax.fori_loop(0, 3, lambda _, x: x + rng.normal(), state)
 
 
+def key_used_twice(self, state, t, rng):
+    key = rng.key()
+    return jax.random.normal(key) + jax.random.uniform(key)
+
+
+def constant_key(self, state, t, rng):
+    return state + jax.random.normal(jax.random.fold_in(jax.random.PRNGKey(0), rng.round))
+
+
+def test_ordinary_keys_differ_between_calls_rounds_and_seeds():
+    class Keyed(jc.Process):
+        def start(self, rng):
+            return jax.random.normal(rng.key(), (4,))
+
+        def step(self, state, t, rng):
+            halves = jax.vmap(jax.random.normal)(jax.random.split(rng.key()))
+            return jnp.append(halves, jnp.stack([jax.random.normal(rng.key()), rng.normal()]))
+
+        def observe(self, state, t):
+            return {"draws": state}
+
+    draws = jc.trajectories(Keyed(), rounds=6, seeds=500, record="all")["draws"]
+    columns = draws.values.reshape(-1, 500)
+    assert np.abs(np.cov(columns) - np.eye(24)).max() < LIMIT * np.sqrt(2 / 500)
+
+
 @pytest.mark.parametrize(
     "methods, message",
     [
         ({"step": lambda self, x, t, rng: jnp.append(x, x)}, r"step must return .* \[\] .* \[2\]"),
+        ({"step": lambda self, x, t, rng: (x, x)}, r"See .*test_own_process.py, line \d+"),
+        ({"start": lambda self, rng: "zero"}, r"start must return numbers.*test_own_process.py"),
+        ({"step": key_used_twice}, r"key_used_twice \(.*line \d+\) draws twice"),
+        ({"step": constant_key}, r"constant_key \(.*line \d+\) draws .* same in every run"),
+        ({"step": lambda self, x, t, rng: sum(range(t))}, r"test_own_process.py, line \d+"),
         ({"step": lambda self, x, t, rng: None}, "step must return a state"),
         ({"step": loop_draw}, r"inside a JAX loop.*rng\.key\(\)"),
         (
@@ -97,7 +128,7 @@ def loop_draw(self, state, t, rng):
         ({"step": lambda self, x, t, rng: np.sqrt(t) * x}, r"test_own_process.py, line \d+"),
         ({"step": lambda self, x, t, rng: x + np.random.normal()}, "not from np.random"),
         ({"observe": lambda self, x, t: x}, "must return a dict"),
-        ({"observe": lambda self, x, t: {"m": "big"}}, "real number; got 'm': 'big'"),
+        ({"observe": lambda self, x, t: {"m": "big"}}, "got 'm': 'big'.*test_own_process.py"),
         ({"observe": lambda self, x, t: {"speed": x}}, "clashes with .* 'speed'"),
         ({"exact": lambda self, t: {"other": t}}, "does not observe"),
         ({"__annotations__": {"seeds": int}, "seeds": 3}, "seeds is a name that jc.sweep uses"),
