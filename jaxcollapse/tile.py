@@ -26,11 +26,13 @@ _LARGE_LEAF = 16
 
 
 class Outline(NamedTuple):
-    """What one run of a process draws and keeps."""
+    """What one run of a process draws and keeps, and whether its steps or metrics call LAPACK."""
 
     start_draws: tuple[Draw, ...]
     step_draws: tuple[Draw, ...]
     state: Any
+    lapack_steps: bool = False
+    lapack_metrics: bool = False
 
     @property
     def words_per_round(self) -> int:
@@ -93,9 +95,19 @@ class Tile:
         )
 
     def map_runs(
-        self, function: Callable[..., Any], states: Any, draws: Sequence[Array], axes: Any = -1
+        self,
+        function: Callable[..., Any],
+        states: Any,
+        draws: Sequence[Array],
+        axes: Any = -1,
+        lapack: bool | None = None,
     ) -> Any:
-        """``function(process, state, draws)`` for each run. Cells share the draws."""
+        """``function(process, state, draws)`` for each run. Cells share the draws.
+
+        On a CPU, runs take turns if it calls ``lapack``, as by default it does if the metrics do.
+        """
+        if self.scale == 1 and (self._outline.lapack_metrics if lapack is None else lapack):
+            return self._in_turn(function, states, draws, axes)
 
         def cell(process: Any, states: Any) -> Any:
             run = partial(function, process)
@@ -121,7 +133,12 @@ class Tile:
         """Play ``start`` in every run."""
         first = jnp.int32(self.process.first_round)
         draws = [self.streams.first(d, site) for site, d in enumerate(self._outline.start_draws)]
-        states = self.map_runs(lambda p, _, d: self._cast(p.start(Rng(first, d))), None, draws)
+        states = self.map_runs(
+            lambda p, _, d: self._cast(p.start(Rng(first, d))),
+            None,
+            draws,
+            lapack=self._outline.lapack_steps,
+        )
         return self.resume(states)
 
     def resume(self, states: Any) -> Runs:
@@ -170,7 +187,7 @@ class Tile:
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
             return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
 
-        return self.map_runs(one_run, states, draws, self._axes)
+        return self.map_runs(one_run, states, draws, self._axes, self._outline.lapack_steps)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
@@ -188,6 +205,18 @@ class Tile:
             return self.seeds_last(lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states)))
 
         return when(t0 < t1, play, states)
+
+    def _in_turn(self, function: Callable[..., Any], states: Any, draws: Any, axes: Any) -> Any:
+        def move(tree: Any, how: Callable[[Array, int], Array]) -> Any:
+            return jax.tree.map(lambda axis, x: jax.tree.map(lambda x: how(x, axis), x), axes, tree)
+
+        def cell(own: list[Array], states: Any) -> Any:
+            inputs = move(states, lambda x, axis: jnp.moveaxis(x, axis, 0)), by_seed
+            results = lax.map(lambda run: function(self._cell(own), *run[0]), (inputs, seeds))
+            return move(results, lambda x, axis: jnp.moveaxis(x, 0, axis))
+
+        by_seed, seeds = [jnp.moveaxis(x, -1, 0) for x in draws], self.streams.seed_low
+        return lax.map(lambda x: cell(*x[:2]), (self._own, states, jnp.arange(self.cells)))
 
     @property
     def _axes(self) -> Any:

@@ -29,7 +29,7 @@ Workflow = Annotated[
     option(
         values.names,
         "LIST",
-        "accumulate, replace, subsample, anchored, optimal, optimal:ASSUMED_ALPHA, first, ema:GAIN.",
+        "accumulate, replace, subsample, anchored, optimal[:ASSUMED_ALPHA], first, ema:GAIN.",
     ),
 ]
 Examples = Annotated[
@@ -40,9 +40,12 @@ Dimension = Annotated[
 ]
 Estimator = Annotated[Text, option(values.names, "LIST", "Gaussian: ml (default) or unbiased.")]
 Probabilities = Annotated[
-    Text, option(_laws, "LIST", "Categorical: zipf (default) or uniform, each also as NAME:SYMBOLS.")
+    Text,
+    option(_laws, "LIST", "Categorical: zipf (default) or uniform, each also as NAME:SYMBOLS."),
 ]
-Symbols = Annotated[Text, option(values.integers, "LIST", "Categorical: how many; 1000 by default.")]
+Symbols = Annotated[
+    Text, option(values.integers, "LIST", "Categorical: how many; 1000 by default.")
+]
 Exponent = Annotated[Text, option(values.numbers, "LIST", "Of Zipf's law; 1 by default.")]
 Design = Annotated[Text, option(values.names, "LIST", "Regression: fixed (default) or fresh.")]
 Sigma = Annotated[Text, option(values.numbers, "LIST", "Regression: the noise's deviation.")]

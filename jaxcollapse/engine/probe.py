@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .. import lapack
 from ..random.rng import Rng
 from ..tile import Outline
 from . import slips
@@ -23,12 +24,14 @@ class Probe(NamedTuple):
         faults: The same for the process's fault flags.
         fingerprint: Changes with what the code computes. A notebook can change that through a
             global variable, and must not then get the old kernel.
+        lapack: How many calls of LAPACK the code has, in all.
     """
 
     outline: Outline
     metrics: dict[str, jax.ShapeDtypeStruct]
     faults: dict[str, jax.ShapeDtypeStruct]
     fingerprint: bytes
+    lapack: int
 
     @property
     def columns(self) -> int:
@@ -56,8 +59,9 @@ def _probe_with_care(cell: Split) -> Probe:
             "The process computes different numbers each time that it is traced, and all runs "
             "would share one set. Draw from rng, or from the key given, and not from np.random."
         )
-    slips.check_keys(cell, found.outline)
-    return found
+    steps = lapack.calls(slips.check_keys(cell, found.outline))
+    outline = found.outline._replace(lapack_steps=steps > 0, lapack_metrics=found.lapack > steps)
+    return found._replace(outline=outline)
 
 
 def _probe(cell: Split) -> Probe:
@@ -82,7 +86,7 @@ def _probe(cell: Split) -> Probe:
     for constant in traced.consts:
         is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return Probe(**found, fingerprint=digest.digest())
+    return Probe(**found, fingerprint=digest.digest(), lapack=lapack.calls(traced.jaxpr))
 
 
 def _like(tree: Any) -> Any:

@@ -48,7 +48,9 @@ def _defined_at(process: Any, method: str) -> str:
 def explained() -> Iterator[None]:
     try:
         yield
-    except _UNTRACEABLE as error:
+    except (TypeError, IndexError) as error:
+        if not isinstance(error, _UNTRACEABLE) and "scalar index" not in str(error):
+            raise
         raise TypeError(
             f"{_raised_at(error)} uses a traced value as a plain number. The state, t, draws and "
             "float fields are traced: use jax.numpy in place of numpy and math, and jnp.where in "
@@ -89,8 +91,11 @@ def check_same_layout(process: Any, first: Any, second: Any) -> None:
         )
 
 
-def check_keys(cell: Split, outline: Outline) -> None:
-    """Refuse draws from ``jax.random`` that would repeat: a key used twice, or a constant one."""
+def check_keys(cell: Split, outline: Outline) -> Any:
+    """Refuse draws from ``jax.random`` that would repeat: a key used twice, or a constant one.
+
+    Returns the jaxpr of ``start`` and ``step`` that it examined.
+    """
 
     def two_rounds(draws: list[list[Array]], arguments: Arguments, t: Array) -> Any:
         process = join(cell.structure, arguments)[0]
@@ -103,25 +108,29 @@ def check_keys(cell: Split, outline: Outline) -> None:
     ]
     inputs = draws, jax.tree.map(np.asarray, cell.arguments), np.int32(1)
     jaxpr = jax.make_jaxpr(two_rounds)(*inputs).jaxpr
-    random, keys = set(map(id, jaxpr.invars[: sum(map(len, draws))])), False
+    random, keys = set(map(id, jaxpr.invars[: sum(map(len, draws))])), set[int]()
+    reused: list[tuple[str, str, int | None]] = []
     for operation in jaxpr.eqns:
         keyed = [x for x in operation.invars if jnp.issubdtype(x.aval.dtype, jax.dtypes.prng_key)]
-        if keyed and not random & set(map(id, keyed)) and "random_bits" in str(operation):
+        if keyed:
             frames = getattr(operation.source_info.traceback, "frames", ())
-            raise ValueError(
-                f"{_innermost((f.function_name, f.file_name, f.line_num) for f in frames)} draws "
-                "from a key that is the same in every run. Take the key from rng.key(), or make "
-                "fixed numbers outside the process."
-            )
+            place = [(f.function_name, f.file_name, f.line_num) for f in frames]
+            if not random & set(map(id, keyed)) and "random_bits" in str(operation):
+                raise ValueError(
+                    f"{_innermost(place)} draws from a key that is the same in every run. Take the "
+                    "key from rng.key(), or make fixed numbers outside the process."
+                )
+            reused = reused or (place if keys & set(map(id, keyed)) else [])
+            keys.update(map(id, keyed))
         if random & set(map(id, operation.invars)):
             random.update(map(id, operation.outvars))
-        keys = keys or bool(keyed)
     if keys:
         try:
             with jax.debug_key_reuse(True):
                 jax.make_jaxpr(two_rounds)(*inputs)
         except jax.errors.KeyReuseError as error:
             raise ValueError(
-                f"{_raised_at(error)} draws twice from one key, and would get the same numbers. "
+                f"{_innermost(reused)} draws twice from one key, and would get the same numbers. "
                 "Call rng.key() for each draw, or use jax.random.split."
             ) from error
+    return jaxpr

@@ -20,6 +20,7 @@ from ..fusion import inverse_root
 from .transforms import minus_log, polynomial, uniform
 
 _MANY = 8
+_LEAST = 1e-16  # Stands for the normals that round to 0, about one in 30 million.
 _DEGREES = 14, 10, 6, 4, 2  # In z / sqrt(df), for each power of 1 / df.
 
 
@@ -46,7 +47,8 @@ def _either(df: Array, normal: Array, words: Sequence[Array]) -> Array:
 
 
 def _add_up(df: Any, normal: Array, words: Sequence[Array]) -> Array:
-    odd = jnp.where((df > 0) & (df - 2 * jnp.floor(df * 0.5) == 1), normal * normal, 0)
+    square = jnp.maximum(normal * normal, _LEAST)
+    odd = jnp.where((df > 0) & (df - 2 * jnp.floor(df * 0.5) == 1), square, 0)
     if not words:
         return odd
     factors = (jnp.where(df >= 2 * k, uniform(word), 1) for k, word in enumerate(words, 1))

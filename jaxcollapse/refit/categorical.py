@@ -49,7 +49,9 @@ class CategoricalRefit(Refit):
 
     def natural_symbols(self, words: Array) -> Array:
         size = len(self.table)
-        entries = self.table.at[alias.column(words, size)].get(mode="promise_in_bounds")
+        entries = (
+            jnp.asarray(self.table).at[alias.column(words, size)].get(mode="promise_in_bounds")
+        )
         return alias.outcome(words, entries, size)
 
     def first(self, rng: Rng) -> Fit:
@@ -61,7 +63,7 @@ class CategoricalRefit(Refit):
         return Fit(fold_in(fit.frequencies, rng.multinomial(self.n, mixture), self.n, gain))
 
     def truth(self, rng: Rng) -> Fit:
-        return Fit(self.probabilities, jnp.zeros(self.n, np.int32))
+        return Fit(jnp.asarray(self.probabilities), jnp.zeros(self.n, np.int32))
 
     def examples(self, fit: Fit, natural: Array, rng: Rng) -> Array:
         words = rng.bits(self.n)
@@ -96,7 +98,7 @@ class CategoricalRefit(Refit):
         return CategoricalView(state.fit.frequencies)
 
     def describe(self) -> dict[str, Metric]:
-        symbols = np.count_nonzero(self.probabilities)
+        symbols = int(np.count_nonzero(self.probabilities))
         most = min(symbols, self.n) if self.forgets or self.subsamples else symbols
         return {
             "diversity": Metric("diversity, 1 − Σp²", low=0, high=1 - 1 / most),

@@ -31,8 +31,8 @@ def _recursion(
             right[1:, i] = constant[i]
             for j in range(size):
                 band[:-1, j, size + i - j] = -matrix[i][j]
-        band = band.reshape(-1, 2 * size).T
-        found = dtbsv(2 * size - 1, band, right.ravel(), lower=1, diag=1).reshape(-1, size)[1:]
+        found = dtbsv(2 * size - 1, band.reshape(-1, 2 * size).T, right.ravel(), lower=1, diag=1)
+        found = found.reshape(-1, size)[1:]
         wanted = slice(*np.searchsorted(t, [rounds[0], rounds[-1] + 1]))
         values[:, wanted] = found[t[wanted] - int(rounds[0])].T
         last = np.where(np.abs(found[-1]) < 1e-300, 0, found[-1])
@@ -48,7 +48,7 @@ def moments(
     on the squared error of the weighted pool's mean, and on the pool's variance.
     """
     b, subsamples = 1 - a, kind(workflow) == "subsample"
-    overlap = 1 / n
+    overlaps = _overlaps(n)
 
     def sampling(t: Any) -> Any:
         """The variance of a subsample's mean, over the pool's variance."""
@@ -58,18 +58,16 @@ def moments(
         return 1 / (1 - (1 / n if subsamples else overlap)) if unbiased else 1
 
     def terms(t: np.ndarray, g: np.ndarray) -> tuple[Any, Any]:
-        nonlocal overlap
-        before = overlap
-        if unbiased:
-            overlaps = _scan(overlap, (1 - g) ** 2, g * g / n)
-            before, overlap = np.append(overlap, overlaps[:-1]), overlaps[-1]
-        f = sampling(t - 1)
+        before, f = overlaps(g) if unbiased else 0, sampling(t - 1)
         # An example's variance given the fit: the factors of the two unknowns, and b.
         spread = a * b, a * (b * f + correction(before) * (1 - f))
         to_mean, within, between = g * g / n, g * (1 - g / n), g * (1 - g)
         matrix = (
             ((1 - g * b) ** 2 + to_mean * spread[0], (g * a) ** 2 * f + to_mean * spread[1]),
-            (within * spread[0] + between * b * b, 1 - g + within * spread[1] + between * a * a * f),
+            (
+                within * spread[0] + between * b * b,
+                1 - g + within * spread[1] + between * a * a * f,
+            ),
         )
         return matrix, (to_mean * b, within * b)
 
@@ -80,9 +78,18 @@ def moments(
     return error + sampling(t) * variance, fitted
 
 
-def _scan(first: float, factor: np.ndarray, term: np.ndarray) -> np.ndarray:
-    band = np.stack([-np.append(0, factor), np.ones(len(factor) + 1)])
-    return dtbsv(1, band, np.append(first, term), trans=1, diag=1)[1:]
+def _overlaps(n: int) -> Callable[[np.ndarray], np.ndarray]:
+    """For each stretch of gains in turn, the examples' squared weights before its rounds."""
+    last = 1 / n
+
+    def before(g: np.ndarray) -> np.ndarray:
+        nonlocal last
+        band = np.stack([-np.append(0, (1 - g) ** 2), np.ones(len(g) + 1)])
+        values = dtbsv(1, band, np.append(last, g * g / n), trans=1, diag=1)
+        last = values[-1]
+        return values[:-1]
+
+    return before
 
 
 def _squared_weights(workflow: Any, a: float, t: np.ndarray) -> np.ndarray:
@@ -110,13 +117,10 @@ def log_variance(
         return logs
     if kind(workflow) == "replace":
         return t * (digamma((n - 1) / 2) - math.log((n - unbiased) / 2))
-    overlap = 1 / n
+    overlaps = _overlaps(n)
 
     def terms(_: np.ndarray, g: np.ndarray) -> tuple[Any, Any]:
-        nonlocal overlap
-        overlaps = _scan(overlap, (1 - g) ** 2, g * g / n)
-        before, overlap = np.append(overlap, overlaps[:-1]), overlaps[-1]
-        return [[1]], [_log_factor(g, g / n / (1 - unbiased * before), n)]
+        return [[1]], [_log_factor(g, g / n / (1 - overlaps(g) if unbiased else 1), n)]
 
     logs = _recursion(workflow, t, [digamma((n - 1) / 2) - math.log(n / 2)], terms)[0]
     return logs - np.log1p(-_squared_weights(workflow, 0, t) / n) if unbiased else logs

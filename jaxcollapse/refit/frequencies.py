@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from ..fusion import sums
 from .workflows import blend
@@ -19,7 +20,7 @@ class Fit(NamedTuple):
     metrics: tuple[Array, ...] = ()
 
 
-def measure(frequencies: Array, truth: Array) -> tuple[Array, ...]:
+def measure(frequencies: Array, truth: ArrayLike) -> tuple[Array, ...]:
     """Diversity, support and total variation, with symbols on the first axis."""
     gap = jnp.abs(frequencies - jnp.expand_dims(truth, range(1, frequencies.ndim)))
     terms: tuple[Array, ...] = frequencies * frequencies, (frequencies > 0).astype(float), gap

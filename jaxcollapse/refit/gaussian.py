@@ -19,8 +19,11 @@ from .matrices import added, dot, scaled, square_root
 from .rounds import OneByOne, Wide
 from .workflows import blend
 
+_TINY = 1e-37  # Two examples can round to the same float.
 _LEVEL_BITS = 30
-_LEVEL = 2.0**-_LEVEL_BITS  # A covariance that falls below this is stored in units that much smaller.
+_LEVEL = (
+    2.0**-_LEVEL_BITS
+)  # A covariance that falls below this is stored in units that much smaller.
 
 
 class Fit(NamedTuple):
@@ -126,7 +129,9 @@ class GaussianRefit(Refit):
             return fit._replace(mean=mean, spread=root, level=level)
 
         drawn, offset = m.stored((drawn, offset))
-        shift = scaled(square_root(synthetic) * (1 / n), offset)  # The round's mean, less the fit's.
+        shift = scaled(
+            square_root(synthetic) * (1 / n), offset
+        )  # The round's mean, less the fit's.
         scatter = scaled(size * size, m.square(drawn))
         if self.origins:
             fresh = m.normal(rng)
@@ -136,7 +141,9 @@ class GaussianRefit(Refit):
             # The gap between the two groups' means adds one more degree of freedom.
             both = (natural > 0) & (synthetic > 0)
             share = jnp.where(both, square_root(synthetic) * inverse_root(natural * n), 0)
-            gap = added(scaled(both * square_root(natural * (1 / n)), offset), scaled(-share, surprise))
+            gap = added(
+                scaled(both * square_root(natural * (1 / n)), offset), scaled(-share, surprise)
+            )
             shift, gap = m.stored((shift, gap))
             scatter = m.stored(added(scatter, m.outer(gap)))
             scatter = m.stored(added(scatter, m.square(m.wishart_root(natural - 1, rng))))
@@ -145,8 +152,8 @@ class GaussianRefit(Refit):
             spread = added(spread, scaled(1 - gain, m.outer(shift)))
             spread = blend(scaled(growth * growth, fit.spread), spread, gain)
             overlap = jax.tree.map(lambda x: x + gain * (gain * (x + 1 / n) - 2 * x), overlap)
-        mean = added(fit.mean, scaled(gain * unit, shift))
-        return Fit(*m.stored((mean, spread)), level, overlap)
+        mean, spread = m.stored((added(fit.mean, scaled(gain * unit, shift)), spread))
+        return Fit(mean, spread, level, overlap)
 
     def truth(self, rng: Rng) -> Fit:
         m = self._algebra
@@ -172,7 +179,7 @@ class GaussianRefit(Refit):
         return {
             "mse": m.inner(variances, jax.tree.map(jnp.square, fit.mean)),
             "fitted_variance": ratio * jnp.exp(shrinkage),
-            "log_fitted_variance": jnp.log(ratio) + shrinkage,
+            "log_fitted_variance": jnp.log(jnp.maximum(ratio, _TINY)) + shrinkage,
         }
 
     def view(self, state: RefitState) -> GaussianView:
@@ -191,7 +198,9 @@ class GaussianRefit(Refit):
         error_index = 2 if self.estimator == "ml" else index
         return {
             "mse": Metric("squared error of the mean", 0, heavy=heavy, tail_index=error_index),
-            "fitted_variance": Metric("fitted over true variance", 0, heavy=heavy, tail_index=index),
+            "fitted_variance": Metric(
+                "fitted over true variance", 0, heavy=heavy, tail_index=index
+            ),
             "log_fitted_variance": Metric(
                 "mean of log(fitted over true variance)", log=False, plot=heavy
             ),

@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from ..fusion import inverse_root, stored
+from ..lapack import one_at_a_time
 from ..random.chisquare import chisquare, words_for
 from ..random.rng import Rng
 
@@ -99,7 +100,7 @@ class Dense:
         return dot(v, root) if transposed else dot(root, v)
 
     def solve(self, root: Any, v: Any, transposed: bool = False) -> Any:
-        return solve_triangular(root, v, trans=int(transposed), lower=True)
+        return one_at_a_time(partial(solve_triangular, trans=int(transposed), lower=True))(root, v)
 
     def product(self, root: Any, other: Any) -> Any:
         return dot(root, other)
@@ -117,7 +118,7 @@ class Dense:
     def cholesky(self, matrix: Any) -> Any:
         tiny = jnp.finfo(matrix.dtype).tiny
         eased = jnp.where(np.eye(self.d, dtype=bool), matrix + tiny, matrix * (1 - self.slack))
-        return lax.linalg.cholesky(eased, symmetrize_input=False)
+        return one_at_a_time(partial(lax.linalg.cholesky, symmetrize_input=False))(eased)
 
 
 class Unrolled(Dense):
@@ -139,7 +140,7 @@ class Unrolled(Dense):
         passes = -(-len(entries) // _PASS)
         size = -(-len(entries) // passes)
         groups = (entries[i : i + size] for i in range(0, len(entries), size))
-        return layout.unflatten([x for group in groups for x in stored(*group)])
+        return jax.tree.unflatten(layout, [x for group in groups for x in stored(*group)])
 
     def normal(self, rng: Rng) -> Any:
         return _scalars(rng.normal, self.d)

@@ -9,6 +9,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from .. import checks
+from ..lapack import one_at_a_time
 from ..parts import REQUIRED
 from ..process import Guide, Metric, Shortcut
 from ..random.rng import Rng
@@ -33,13 +34,21 @@ class Fit(NamedTuple):
 
     error: Any
     gram: Any = None
-    design: Array | None = None
+    design: Any = None
 
 
 class RegressionView(NamedTuple):
     """The documented state, for a sweep's ``metrics``: fitted less true coefficients, ``(d,)``."""
 
     error: Array
+
+
+@one_at_a_time
+def _least_squares(system: Array) -> Array:
+    """The shortest best fit of the last column by the others."""
+    d = system.shape[1] - 1
+    r = jnp.linalg.qr(jnp.vstack([system, _TIE_BREAK * jnp.eye(d, d + 1)]), "r")
+    return solve_triangular(r[:-1, :-1], r[:-1, -1])
 
 
 class RegressionRefit(Refit):
@@ -134,15 +143,13 @@ class RegressionRefit(Refit):
         return jnp.arange(self.n, dtype=np.int32) if self._fixed else x, labels
 
     def fitted(self, fit: Fit, examples: tuple[Array, Array]) -> Fit:
-        """A subsample of a fixed design repeats rows, and may leave some directions as they were."""
+        """A subsample of a fixed design repeats rows, and may leave a direction as it was."""
         (x, labels), error = examples, self._algebra.unpack(fit.error)
         if self._fixed:
             counts, totals = (jnp.zeros(self.n).at[x].add(values) for values in (1, labels))
             x = (jnp.sqrt(counts) * fit.design).T
             labels = totals / jnp.sqrt(jnp.maximum(counts, 1))
-        system = jnp.column_stack([x, labels - dot(x, error)])
-        r = jnp.linalg.qr(jnp.vstack([system, _TIE_BREAK * jnp.eye(self.d, self.d + 1)]), "r")
-        move = solve_triangular(r[:-1, :-1], r[:-1, -1])
+        move = _least_squares(jnp.column_stack([x, labels - dot(x, error)]))
         return fit._replace(error=self._algebra.pack(error + move))
 
     def observe(self, state: RefitState, t: Array) -> dict[str, Array]:

@@ -4,9 +4,7 @@ import itertools
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from ..process import Shortcut
@@ -48,7 +46,7 @@ class OneByOne(Shortcut):
 
 def _draws(tile: Tile, t: Array) -> list[Array]:
     draws, found = tile.step_draws, {}
-    for site, kind in enumerate(("normal", "bits")):
+    for site, kind in enumerate(sorted({draw.kind for draw in draws}, reverse=True)):
         sizes = {i: math.prod(draw.shape) for i, draw in enumerate(draws) if draw.kind == kind}
         values = tile.streams.single(Draw(kind, (sum(sizes.values()),)), site, t)
         for (i, size), end in zip(sizes.items(), itertools.accumulate(sizes.values())):

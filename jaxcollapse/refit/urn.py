@@ -108,7 +108,10 @@ class Urn(_ByExample):
         blank = jnp.zeros((size + epoch * n + len(table), seeds), np.int32)
         # In a loop, these are written in place; a plain update would be padded entry by entry.
         entries = lax.fori_loop(
-            0, 2, lambda _, x: x.at[size : size + n].set(examples).at[-len(table) :].set(table), blank
+            0,
+            2,
+            lambda _, x: x.at[size : size + n].set(examples).at[-len(table) :].set(table),
+            blank,
         )
         memory = jax.tree.map(jnp.asarray, cell.workflow.start(jnp.zeros(()))[1])
         bounds = jnp.ones(epoch).at[0].set(0)
@@ -131,7 +134,7 @@ class Urn(_ByExample):
         if self.even:
             source = jnp.minimum((u - limits[0]) * (slot / (1 - limits[0])), slot - 1)
         else:
-            source = sum((u >= limit).astype(float) for limit in limits[1:])
+            source = sum(((u >= limit).astype(float) for limit in limits[1:]), jnp.zeros(()))
         row = size + source.astype(np.int32) * n + alias.below(words, n)
         places = _places(jnp.where(recent, row, column))
         if cell.origins:

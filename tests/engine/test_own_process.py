@@ -7,6 +7,9 @@ import pytest
 from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
+from jaxcollapse.engine.probe import probe
+from jaxcollapse.engine.readings import Readings
+from jaxcollapse.engine.structure import split
 
 
 def test_a_users_process_gets_errors_and_exact_values():
@@ -84,6 +87,25 @@ def loop_draw(self, state, t, rng):
     return jax.lax.fori_loop(0, 3, lambda _, x: x + rng.normal(), state)
 
 
+def test_runs_take_turns_at_linear_algebra():
+    class Solver(jc.Process):
+        shift: float
+
+        def start(self, rng):
+            return jnp.zeros((20, 20))
+
+        def step(self, state, t, rng):
+            return state + jnp.linalg.cholesky((self.shift + t) * jnp.eye(20))
+
+        def observe(self, state, t):
+            return {"determinant": jnp.linalg.eigvalsh(state)[:2].prod()}
+
+    result = jc.sweep(Solver(), shift=[2.0, 7.0], rounds=2, seeds=200)
+    np.testing.assert_allclose(result["determinant"].sel(t=2), [4, 9], 1e-5)
+    outline = probe(split([Solver(2.0), jc.Shortcut(), Readings()]), "float32").outline
+    assert outline.lapack_steps and outline.lapack_metrics
+
+
 def key_used_twice(self, state, t, rng):
     key = rng.key()
     return jax.random.normal(key) + jax.random.uniform(key)
@@ -118,7 +140,7 @@ def test_ordinary_keys_differ_between_calls_rounds_and_seeds():
         ({"start": lambda self, rng: "zero"}, r"start must return numbers.*test_own_process.py"),
         ({"step": key_used_twice}, r"key_used_twice \(.*line \d+\) draws twice"),
         ({"step": constant_key}, r"constant_key \(.*line \d+\) draws .* same in every run"),
-        ({"step": lambda self, x, t, rng: sum(range(t))}, r"test_own_process.py, line \d+"),
+        ({"step": lambda self, x, t, rng: sum(range(rng.round))}, r"test_own_process.py, line \d+"),
         ({"step": lambda self, x, t, rng: None}, "step must return a state"),
         ({"step": loop_draw}, r"inside a JAX loop.*rng\.key\(\)"),
         (

@@ -46,7 +46,8 @@ def test_heavy_tails_get_intervals_that_hold_the_truth():
     for key in range(40):
         result = jc.sweep(REPLACE, rounds=100, seeds=1000, key=key, record=[100]).squeeze()
         estimate, se, low, high, exact = (
-            float(result[f"fitted_variance{part}"]) for part in ("", "_se", "_low", "_high", "_exact")
+            float(result[f"fitted_variance{part}"])
+            for part in ("", "_se", "_low", "_high", "_exact")
         )
         covered += low <= exact <= high
         plain += abs(estimate - exact) < 2 * se
@@ -113,8 +114,23 @@ def test_bad_input_is_refused(process, fields, message):
         jc.sweep(process(**{"n": 10} | fields), rounds=100, seeds=10)
 
 
+@pytest.mark.parametrize(
+    "process",
+    [
+        jc.GaussianRefit(0.5, 5, "subsample", d=13),
+        jc.CategoricalRefit(0.5, 7, "optimal", "zipf:5"),
+    ],
+)
+def test_a_run_ignores_its_horizon_and_stops(process):
+    whole = jc.trajectories(process, rounds=40, seeds=32, record="all")
+    part = jc.trajectories(process, rounds=35, seeds=range(20, 30), record=[3, 35])
+    for name in part:
+        np.testing.assert_allclose(part[name], whole[name].sel(t=[3, 35], seed=part["seed"]), 1e-5)
+
+
 def test_command_line(capsys):
-    assert main("refit Gaussian --workflow replace --seeds 1000 --format csv".split()) == 0
+    arguments = "refit Gaussian --workflow replace --seeds 1000 --format csv"
+    assert main(arguments.split()) == 0
     assert ",100,log_fitted_variance,-2" in capsys.readouterr().out
     for arguments in ("poisson", "gaussian --design fresh", "categorical --probabilities .5,.5"):
         assert main(["refit", *arguments.split()]) == 2

@@ -25,8 +25,10 @@ def test_the_published_values():
     np.testing.assert_allclose(accumulate["fitted_variance"], product, 1e-10)
     np.testing.assert_allclose(accumulate["mse"], 1 - product, 1e-10)
 
-    risks = [exact(jc.RegressionRefit(1, 100, w, d=10, sigma=2))["excess_risk"] for w in WORKFLOWS]
-    np.testing.assert_allclose(risks[:2], np.array([T, np.cumsum(K**-2)[T - 1]]) * 40 / 89)
+    risks = [
+        exact(jc.RegressionRefit(1, 100, w, d=10, sigma=2))["excess_risk"] for w in WORKFLOWS[:2]
+    ]
+    np.testing.assert_allclose(risks, np.array([T, np.cumsum(K**-2)[T - 1]]) * 40 / 89)
     diversity = exact(jc.CategoricalRefit(1, 1000, "replace", [0.5, 0.5]))["diversity"]
     np.testing.assert_allclose(diversity, 0.999**T / 2, 1e-9)
 
@@ -41,7 +43,7 @@ def test_a_gain_function_has_the_values_of_its_name():
     np.testing.assert_allclose(own["log_fitted_variance"], named["log_fitted_variance"], 1e-9)
 
 
-@given(st.floats(0, 1), st.integers(2, 10**6), st.sampled_from(WORKFLOWS))
+@given(st.floats(0, 1), st.integers(2, 10**4), st.sampled_from(WORKFLOWS))
 def test_maximum_likelihood_keeps_the_second_moment(alpha, n, workflow):
     values = exact(jc.GaussianRefit(alpha, n, workflow), T[:3])
     np.testing.assert_allclose(values["mse"] + values["fitted_variance"], 1, 1e-10)

@@ -68,7 +68,10 @@ def categorical_loop(workflow, alpha, n):
 
 
 def regression_loop(workflow, alpha, n, d, design):
-    truth, fixed = np.arange(1.0, d + 1)[:, None], np.random.default_rng(2).normal(size=(LOOPS, n, d))
+    truth, fixed = (
+        np.arange(1.0, d + 1)[:, None],
+        np.random.default_rng(2).normal(size=(LOOPS, n, d)),
+    )
 
     def draw(rng, model, synthetic):
         x = fixed if design == "fixed" else rng.standard_normal(fixed.shape)
