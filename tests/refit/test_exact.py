@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import digamma
 
 import jaxcollapse as jc
+from jaxcollapse.refit.expectation import refit_expectation
 
 T = np.array([1, 2, 100, 40_000])
 K = np.arange(1.0, T[-1] + 1)
@@ -31,6 +32,13 @@ def test_the_published_values():
     np.testing.assert_allclose(risks, np.array([T, np.cumsum(K**-2)[T - 1]]) * 40 / 89)
     diversity = exact(jc.CategoricalRefit(1, 1000, "replace", [0.5, 0.5]))["diversity"]
     np.testing.assert_allclose(diversity, 0.999**T / 2, 1e-9)
+
+
+def test_expectations_follow_the_shape_of_the_rounds():
+    process, t = jc.GaussianRefit(n=10, workflow="replace"), np.array([[5, 1], [5, 2]])
+    np.testing.assert_allclose(refit_expectation(process, "fitted_variance", t), 0.9**t)
+    with pytest.raises(ValueError, match="metric must be one of mse"):
+        refit_expectation(process, "variance", 3)
 
 
 def test_a_gain_function_has_the_values_of_its_name():

@@ -156,6 +156,12 @@ def test_regression_matches_the_loop(workflow, design):
     compare(process, regression_loop(workflow, ALPHA, 24, 2, design))
 
 
+def test_regression_on_synthetic_labels_alone_matches_the_loop():
+    process = jc.RegressionRefit(1.0, 24, "accumulate", d=2, sigma=2)
+    assert np.isfinite(exact_values(process)["excess_risk"]).all()
+    compare(process, regression_loop("accumulate", 1.0, 24, 2, "fixed"))
+
+
 @pytest.mark.parametrize("workflow", ["accumulate", "optimal"])
 def test_categorical_stays_right_over_many_epochs(workflow):
     process = jc.CategoricalRefit(0.9, 5, workflow, "zipf:37")
