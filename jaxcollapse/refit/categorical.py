@@ -119,4 +119,6 @@ class CategoricalRefit(Refit):
             return OneByOne(size)
         if self.n > min(_MOST_PER_SYMBOL * len(self.table), _MOST_DRAWN):
             return Shortcut()
-        return Copies(size) if self.forgets else Urn(size, kind(self.workflow) == "accumulate")
+        if self.forgets:  # Between stops it holds only the examples.
+            return Copies(max(self.n, size // 4))
+        return Urn(size, kind(self.workflow) == "accumulate")

@@ -28,7 +28,7 @@ _MOST_KEPT = 2**19
 class _ByExample(Shortcut):
     """The carry is a subclass's own, with the metrics at the last stop."""
 
-    size: int  # Of a run's largest array.
+    size: int  # Roughly how many numbers a round works on.
     tile_entries: ClassVar[int] = 2**15
 
     @property
