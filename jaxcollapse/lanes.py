@@ -1,12 +1,13 @@
 """Work on only those seeds of a tile that need it, packed densely."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from .tile import Tile
 
@@ -70,3 +71,28 @@ def _first_set(words: Array, width: int) -> tuple[Array, Array]:
         below = lax.population_count(word & ((np.uint32(1) << (bit + half)) - 1))
         bit += jnp.where(below.astype(np.int32) <= rank, np.uint32(half), np.uint32(0))
     return bit, index
+
+
+@custom_vmap
+def anywhere(flag: Array) -> Array:
+    """``flag``; under ``vmap``, whether it holds in any lane.
+
+    As the condition of a loop, it saves ``vmap`` from copying the whole state in each iteration to
+    protect the lanes that have finished. The body must leave those as they are.
+    """
+    return flag
+
+
+@anywhere.def_vmap
+def _(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
+    return anywhere(flag.any(0)), False
+
+
+def take(array: Any, index: Any) -> Array:
+    """``array[index]``, without the tests of the index that would cost as much as the read."""
+    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def put(array: Array, index: Any, value: Any) -> Array:
+    """The same for a write."""
+    return array.at[index].set(value, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -23,6 +23,7 @@ from ..random import transforms
 from ..tile import Runs, Tile
 from ..walk.critical import escaped
 from .exact import three_point_rest
+from .protocol import LearningState
 from .three_point import MINUS, PLUS, POINTS, TRUTH, WRONG_AT_ZERO, ZERO, sign
 
 _EVENTS = 32  # Examples at 0 that are drawn together.
@@ -30,10 +31,6 @@ _LOOK_AHEAD = 1024  # Rounds that a seed runs past a stop, so that it is seldom 
 _STRETCH = 64  # Rounds that are played between checks for an end.
 _NEVER = 2**30
 _IMPOSSIBLE = 2.0**-64  # Rarer than any one seed.
-
-
-class Model(NamedTuple):
-    model: Array
 
 
 class _Race(NamedTuple):
@@ -84,7 +81,7 @@ class RarePoint(Shortcut):
 
     def start(self, tile: Tile) -> _Carry:
         states = tile.start().states
-        seen = states.evidence.seen[0]
+        seen = states.memory.seen[0]
         racing, settled = seen == MINUS | PLUS, seen & (MINUS | ZERO) == MINUS | ZERO
         zeros = jnp.zeros(tile.seeds, np.int32)
         lost = jnp.broadcast_to(jnp.where(racing, zeros + _NEVER, 0), states.model.shape)
@@ -119,7 +116,7 @@ class RarePoint(Shortcut):
         )
         return carry._replace(plain=plain)
 
-    def states(self, carry: _Carry, t: Array, tile: Tile) -> Model:
+    def states(self, carry: _Carry, t: Array, tile: Tile) -> LearningState:
         race = carry.race
         wrong = t < race.lost
         if race.lead_at_stop is not None:
@@ -127,7 +124,7 @@ class RarePoint(Shortcut):
         model = jnp.where(wrong, WRONG_AT_ZERO, jnp.int32(TRUTH))
         if carry.plain is not None:
             model = jnp.where(carry.plain.reached < _NEVER, carry.plain.states.model, model)
-        return Model(model)
+        return LearningState(model)
 
     def _play(self, states: Any, t0: Array, t1: Array, tile: Tile) -> _Plain:
         """Play every round up to ``t1``, or until no seed's model can change again."""
@@ -135,7 +132,7 @@ class RarePoint(Shortcut):
         def frozen(states: Any) -> Array:
             """Whether each point's labels favour the model, for good."""
             safe = True
-            for point, margin in zip(POINTS, states.evidence.margins):
+            for point, margin in zip(POINTS, states.memory.margins):
                 lead = margin * sign(states.model, point)
                 right = (states.model ^ TRUTH) & point == 0
                 safe &= (lead > 0) & (right | escaped(lead, self._log_odds_by_cell))

@@ -4,102 +4,120 @@ A model is three bits, its labels at -1, 0 and +1 from the highest bit down. A t
 ``x`` positive if ``x > theta``, and lies midway between two seen points, or at an infinity.
 """
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from .. import checks
-from ..parts import Named, derived
+from ..parts import REQUIRED, derived
 from ..random.rng import Rng
+from .domain import Domain
+from .protocol import Batch, Learner, Problem, Setting, Space
 
 TRUTH = 0b011
 WRONG_AT_ZERO = 0b001
 MINUS, ZERO, PLUS = POINTS = 0b100, 0b010, 0b001
+MAX_DIMENSION = 10**6
 
 # By rising threshold. In a tie the positive orientation comes before the negative one.
 _POSITIVE, _NEGATIVE = (0b111, 0b011, 0b001, 0b000), (0b100, 0b110)
 
-_MOST_LISTED = 128  # Larger batches are drawn as counts.
 _LARGEST_MARGIN = 2**28
 
 
 class Evidence(NamedTuple):
-    """All that empirical risk depends on, for the points -1, 0 and +1."""
+    """All that a fit depends on, for the points -1, 0 and +1."""
 
     seen: Array  # As bits.
     margins: tuple[Array, ...]  # Positive labels minus negative ones.
+    certain: tuple[Array, ...]  # As bits: the points known to be negative, and positive.
 
-    def add(self, batch: "Evidence") -> "Evidence":
+
+class Midpoints(Space):
+    """The thresholds that the seen points suggest. ``x`` is 0, 1 or 2, for -1, 0 and +1."""
+
+    coin: ClassVar[int] = -1
+
+    def constant(self, label: Any) -> Array:
+        return jnp.where(label, jnp.int32(0b111), 0)
+
+    def predict(self, model: Array, x: Array) -> Array:
+        return model & (MINUS >> x) > 0
+
+    def evidence(self, counted: bool = True, certain: bool = True) -> Evidence:
+        zero = jnp.int32(0)
+        return Evidence(zero, (zero,) * 3, (zero,) * 2 * certain)
+
+    def add(
+        self, evidence: Any, batch: Batch, counted: Any = True, certain: Any = False
+    ) -> Evidence:
+        bits = jnp.where(batch.count > 0, MINUS >> batch.x, 0)
+        votes = jnp.where(batch.y, jnp.int32(1), -1) * batch.count * counted
+
+        def points(wanted: Any) -> Array:
+            return jnp.bitwise_or.reduce(jnp.where(wanted, bits, 0))
+
         # A margin as large as the limit never changes sign again, and must not overflow.
-        margins = (a + b for a, b in zip(self.margins, batch.margins))
-        clipped = (jnp.clip(margin, -_LARGEST_MARGIN, _LARGEST_MARGIN) for margin in margins)
-        return Evidence(self.seen | batch.seen, tuple(clipped))
-
-
-class ThreePoint(Named):
-    """The point 0 is rare, and -1 and +1 share the rest. The true labels are (-, +, +).
-
-    Attributes:
-        mass: The probability of the point 0. By default ``1 / n``.
-    """
-
-    name = "three-point"
-    mass: float | None = None
-    rare: np.ndarray = derived()  # An array, so that cells that run together share it.
-
-    def check(self) -> None:
-        if self.mass is not None:
-            checks.number("mass", self.mass, 1e-9, 0.999)
-
-    def prepare(self, n: int) -> Self:
-        return self.replace(rare=np.array(self.mass or 1 / n))
-
-    def sample(self, n: int, alpha: Array | None, model: Array | int, rng: Rng) -> Evidence:
-        """``n`` examples, each labelled by ``model`` with probability ``alpha``, if given."""
-        draw = self._list if n <= _MOST_LISTED else self._count
-        seen, margins = jnp.int32(0), []
-        for point, count, synthetic in zip(POINTS, *draw(n, alpha, rng)):
-            seen |= jnp.where(count > 0, point, 0)
-            margins.append(
-                (count - synthetic) * sign(TRUTH, point) + synthetic * sign(model, point)
+        margins = (
+            jnp.clip(
+                margin + jnp.where(bits == point, votes, 0).sum(dtype=np.int32),
+                -_LARGEST_MARGIN,
+                _LARGEST_MARGIN,
             )
-        return Evidence(seen, tuple(margins))
+            for point, margin in zip(POINTS, evidence.margins)
+        )
+        known = (old | points(certain & (batch.y == y)) for y, old in enumerate(evidence.certain))
+        return Evidence(evidence.seen | points(counted | certain), tuple(margins), tuple(known))
 
-    def _list(self, n: int, alpha: Array | None, rng: Rng) -> tuple[list[Array], list[Array]]:
-        """The examples at each point, and the synthetic ones among them, drawn one by one."""
-        u = rng.uniform(n)
-        # One byte of the sum counts each point.
-        tally = jnp.where(u < self.rare, 1 << 8, jnp.where(2 * u < 1 + self.rare, 1, 1 << 16))
-        synthetic = 0 if alpha is None else jnp.where(rng.bernoulli(alpha, n), tally, 0).sum()
-        sums = jnp.int32(tally.sum()), jnp.int32(synthetic)
-        counts, synthetics = ([total >> shift & 255 for shift in (0, 8, 16)] for total in sums)
-        return counts, synthetics
-
-    def _count(self, n: int, alpha: Array | None, rng: Rng) -> tuple[list[Array], list[Array]]:
-        """The same numbers, as binomials."""
-        zero = rng.binomial(n, self.rare)
-        plus = rng.binomial(n - zero, 0.5)
-        counts = [n - zero - plus, zero, plus]
-        every = jnp.stack(counts)
-        return counts, list(0 * every if alpha is None else rng.binomial(every, alpha))
-
-    def fit(self, evidence: Evidence, ties: str, rng: Rng) -> Array:
-        """A model with the fewest errors on the evidence."""
-        order = -1 if ties == "highest" else 1
+    def fit(self, evidence: Any, rng: Rng) -> Array:
+        order = -1 if self.ties == "highest" else 1
         models = _POSITIVE[::order] + _NEGATIVE[::order]
         scores = [_score(model, evidence) for model in models]
         best = jnp.int32(-(2**31))
         for score in scores:
             best = jnp.maximum(best, score)
         tied = [score == best for score in scores]
-        skip = jnp.int32(rng.uniform() * sum(tied)) if ties == "random" else jnp.int32(0)
+        skip = jnp.int32(rng.uniform() * sum(tied)) if self.ties == "random" else jnp.int32(0)
         chosen = jnp.int32(0)
         for model, candidate in zip(models, tied):
             chosen = jnp.where(candidate & (skip >= 0), model, chosen)
             skip -= candidate
         return chosen
+
+    def faults(self, model: Array) -> dict[str, Array]:
+        return {"The learner gave a model that is not three bits.": (model < -1) | (model > 0b111)}
+
+
+class OnThreePoints(Problem):
+    """The point 0 is rare, and -1 and +1 share the rest. The true labels are (-, +, +)."""
+
+    rare: np.ndarray = derived()  # An array, so that cells that run together share it.
+    domain: Domain = derived()
+
+    if TYPE_CHECKING:
+        mass: float | None = derived()
+
+    def check(self) -> None:
+        if self.mass is not None:
+            checks.number("mass", self.mass, 1e-9, 0.999)
+
+    def size(self) -> float:
+        return len(_POSITIVE + _NEGATIVE)
+
+    def points_in_domain(self) -> int:
+        return len(POINTS)
+
+    def prepare(self, setting: Setting, learner: Learner) -> Self:
+        checks.integer("n", setting.n, 2, 10**8)
+        rare = self.mass or 1 / setting.n
+        masses = np.array([(1 - rare) / 2, rare, (1 - rare) / 2])
+        domain = Domain.build(masses, TRUTH & np.array(POINTS) > 0, setting.n)
+        return self.replace(space=Midpoints(setting.ties), rare=np.array(rare), domain=domain)
+
+    def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
+        return self.domain.sample(n, cuts, rng)
 
     def loss(self, model: Array) -> Array:
         common = (1 - self.rare) / 2
@@ -107,6 +125,46 @@ class ThreePoint(Named):
         return sum(
             (jnp.where((model ^ TRUTH) & point, mass, 0) for point, mass in masses), 0 * common
         )
+
+
+class ThreePoint(OnThreePoints):
+    """Theorem 5's problem on the line. ``mass`` is that of the point 0: by default ``1 / n``."""
+
+    name = "three-point"
+    mass: float | None = None
+
+    def vc_dimension(self) -> int:
+        return 2
+
+
+class Separators(OnThreePoints):
+    """The three points on the first axis of R^d, among all linear separators ``<x, w> + b > 0``.
+
+    On that axis a separator acts as a threshold of either orientation, and the one with the
+    largest margin lies midway between seen points. So only the VC dimension is new.
+    """
+
+    name = "separators"
+    d: int = REQUIRED
+    mass: float | None = None
+
+    def check(self) -> None:
+        super().check()
+        checks.integer("d", self.d, 1, MAX_DIMENSION)
+
+    def vc_dimension(self) -> int:
+        return self.d + 1
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.outer([-1, 0, 1], np.eye(1, self.d))
+
+    def separator(self, model: int) -> tuple[np.ndarray, float]:
+        """``w`` and ``b`` of a separator that gives the points a model's labels."""
+        positive = checks.integer("model", model, 0, 7) in _POSITIVE
+        if not positive and model not in _NEGATIVE:
+            raise ValueError(f"model {model:#05b} is not a labelling that a separator can give.")
+        return np.eye(1, self.d)[0] * (1 if positive else -1), model.bit_count() - 1.5
 
 
 def sign(model: Array | int, point: int) -> Array:
@@ -122,5 +180,7 @@ def _score(model: int, evidence: Evidence) -> Array:
         available = plus & (zero | minus)  # Midway between -1 and +1 is 0, which is not above it.
     else:
         available = jnp.bool(True)
+    for label, points in enumerate(evidence.certain):
+        available &= points & (~model if label else model) == 0
     score = sum(m if model & point else -m for point, m in zip(POINTS, evidence.margins))
     return jnp.where(available, score, -(2**31))

@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import logit
 
 from .. import lanes
 from ..fusion import together
@@ -31,6 +32,11 @@ _LAST_CLOCK = 10**9  # Twice this still fits in an int32.
 def escaped(height: Array, log_odds: Array | float) -> Array:
     """Whether a walk is too high to come down by ``height``, in all 2^64 seeds but one."""
     return height * log_odds > 64 * math.log(2)
+
+
+def escape_height(alpha: float, walks: float) -> float:
+    """The height above which that holds for each of several walks at once."""
+    return (64 * math.log(2) + math.log(walks)) / float(logit(alpha)) if alpha > 0.5 else math.inf
 
 
 class Survival(NamedTuple):

@@ -1,0 +1,44 @@
+"""Which shortcut serves a problem and a learner. Subclasses of either get none."""
+
+from typing import Any
+
+import numpy as np
+
+from ..process import Shortcut
+from .explorations import Explorations
+from .finite import Tabulated
+from .learners import Certified, Erm, Explore
+from .narrowing import Narrowing
+from .protocol import Setting
+from .rare_point import RarePoint
+from .surprises import Surprises
+from .three_point import Separators, ThreePoint
+from .threshold import Threshold
+
+
+def choose(cell: Any, setting: Setting) -> Shortcut:
+    problem, learner, fixed_ties = cell.problem, type(cell.learner), setting.ties != "random"
+    if _narrows(cell):
+        return Narrowing.build(setting, learner is Certified)
+    if learner is Erm and type(problem) in (ThreePoint, Separators):
+        return RarePoint.build(setting.alpha, setting.n, problem.rare, setting.rounds)
+    finite = type(problem) is Tabulated and fixed_ties and Surprises.suits(problem, setting)
+    if learner in (Erm, Certified) and finite:
+        return Surprises.build(problem, setting, learner is Certified)
+    if learner is Explore and fixed_ties:
+        return Explorations(32, np.array(setting.rounds))
+    return Shortcut()
+
+
+def make_room(cell: Any, setting: Setting, may_skip: bool) -> Any:
+    """On thresholds, size the store for the examples that will really be drawn."""
+    if may_skip and _narrows(cell):
+        capacity = Narrowing.capacity(setting, type(cell.learner) is Certified)
+        return cell.replace(problem=cell.problem.with_room(capacity))
+    if isinstance(cell.problem, Threshold):
+        cell.problem.check_resolution(setting)
+    return cell
+
+
+def _narrows(cell: Any) -> bool:
+    return type(cell.problem) is Threshold and type(cell.learner) in (Erm, Certified)

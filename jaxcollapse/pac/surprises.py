@@ -1,0 +1,115 @@
+"""ERM and certified ERM on a finite class, putting off the examples that the model gets right.
+
+Those can only add to its lead. A rival gains only by a *surprise*: a natural label where the model
+is wrong. So the examples at those points are drawn, and the rest are merely counted as owed, until
+there have been enough surprises to use up the lead. Then the debt is drawn too, for an exact fit.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..lanes import take
+from ..lookahead import NEVER, Event, Lane, Lookahead
+from ..random import alias
+from ..random.rng import Rng
+from ..walk.critical import escape_height
+from .domain import draw, padded
+from .finite import Tabulated
+from .protocol import LearningState, Setting
+from .table import OUT, least
+
+_MOST_HYPOTHESES, _MOST_ENTRIES = 2**12, 2**20  # Beyond these the tables take seconds to build.
+_AT_WRONG_POINTS, _OWED = 16, 96  # Examples that are drawn together.
+
+
+class _Run(NamedTuple):
+    model: Array
+    position: Array  # Examples so far.
+    deadline: Array  # The position at which to fit again.
+    owed: Array
+
+
+class Surprises(Lookahead):
+    """Attributes:
+    rivals: For each model, the hypotheses that are right at some point where it is wrong.
+    tables: For each model, alias tables for the points where it is right, and wrong.
+    """
+
+    safe_lead: float
+    certified: bool
+    rivals: np.ndarray
+    tables: np.ndarray
+
+    @staticmethod
+    def suits(problem: Tabulated, setting: Setting) -> bool:
+        small = problem.size() <= _MOST_HYPOTHESES and problem.hypotheses.size <= _MOST_ENTRIES
+        return small and problem.domain.listed and setting.n * (setting.rounds + 2) < NEVER
+
+    @classmethod
+    def build(cls, problem: Tabulated, setting: Setting, certified: bool) -> Self:
+        alpha = setting.alpha
+        lead = np.inf if certified and alpha < 1 else escape_height(alpha, problem.size())
+        return cls(32, np.array(setting.rounds), float(lead), certified, *_tables(problem))
+
+    def begin(self, process: Any, rng: Rng) -> _Run:
+        """Round 0 is owed by the true concept, which is right everywhere."""
+        n = jnp.int32(process.n)
+        return _Run(jnp.int32(process.problem.truth), n, n, n)
+
+    def scratch(self, process: Any) -> Array:
+        return jnp.zeros(self.rivals.shape[1], np.int32)
+
+    def event(self, process: Any, lane: Lane, state: _Run, scratch: Array, rng: Rng) -> Event:
+        (model, position, deadline, owed), problem, n = state, process.problem, process.n
+        space, horizon = problem.space, n * (self.rounds + 1)
+        size = len(self.tables) // (2 * space.size)
+        errors = jnp.where(lane.fresh, jnp.where(np.arange(len(scratch)) < space.size, 0, OUT), scratch)
+        lead = jnp.int32(1)
+        if not self.certified:
+            lead = least(jnp.where(take(self.rivals, model), errors, OUT)) - take(errors, model)
+        frozen = (deadline == NEVER) & (lead > take(self.safe_lead, lane.cell))
+
+        rate = jnp.abs(jnp.log1p(-take(problem.losses, model)))
+        gaps = jnp.floor(rng.exponential(_AT_WRONG_POINTS) / rate) + 1
+        ends = position + jnp.minimum(jnp.cumsum(gaps), NEVER - 1).astype(np.int32)
+        natural = ~rng.bernoulli(take(process.alpha, lane.cell), _AT_WRONG_POINTS)
+        doubt = jnp.where(natural & (jnp.cumsum(natural) >= lead), ends, NEVER).min()
+        deadline = jnp.where(doubt <= horizon, jnp.minimum(deadline, (doubt + n - 1) // n * n), deadline)
+        reached = jnp.minimum(jnp.minimum(deadline, horizon), ends[-1])
+        reached = jnp.minimum(reached, doubt) if self.certified else reached
+        drawn = ends <= reached
+        x = draw(self.tables, 2 * model + 1, size, rng.bits(_AT_WRONG_POINTS))
+        rows = space.rows(x, take(problem.domain.labels, x) == natural, drawn)
+        owed += reached - position - drawn.sum(dtype=np.int32)
+
+        paid = jnp.where(reached == deadline, jnp.minimum(owed, _OWED), 0)
+        x = draw(self.tables, 2 * model, size, rng.bits(_OWED))
+        owed_rows = space.rows(x, take(problem.domain.labels, x), np.arange(_OWED) < paid)
+        errors += space.errors(jnp.concatenate([rows, owed_rows]))
+        if self.certified:
+            refuting = jnp.where(drawn & natural, rows, len(space.wrong) - 1).min()
+            refuted = (take(space.wrong, refuting) > 0) | (reached == n) & (errors > 0)
+            errors = jnp.where(refuted, OUT, errors)
+
+        refit = (reached == deadline) & (owed == paid)
+        model = jnp.where(refit, space.best(errors, rng), model)
+        deadline = jnp.where(refit, NEVER, deadline)
+        note = jnp.where(refit & ~frozen, reached // n - 1, NEVER), model
+        done = frozen | (reached == horizon) & (deadline == NEVER)
+        return Event(_Run(model, reached, deadline, owed - paid), errors, [note], done)
+
+    def state_of(self, values: Array) -> LearningState:
+        return LearningState(values)
+
+
+@lru_cache(maxsize=8)
+def _tables(problem: Tabulated) -> tuple[np.ndarray, np.ndarray]:
+    wrong = (problem.hypotheses != problem.hypotheses[problem.truth]) & (problem.masses > 0)
+    rivals = wrong.astype(np.float32) @ (~wrong).astype(np.float32).T > 0
+    masses = padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * problem.masses)
+    tables = [alias.table(row if row.any() else row + 1) for row in masses]
+    return np.pad(rivals, ((0, 0), (0, -len(rivals) % 32))), np.concatenate(tables)
