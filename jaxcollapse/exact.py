@@ -24,18 +24,38 @@ from .mean.exact import (
     variance_floor,
 )
 from .mean.process import MeanEstimation
+from .pac.bounds import (
+    Epochs,
+    certified_bound,
+    certified_examples,
+    disagreement_epochs,
+    finite_class_bound,
+    midpoint_error,
+    sample_size,
+    singleton_failure,
+    smallest_positive_error,
+)
 from .pac.exact import erm_floor, three_point_main, three_point_rest
 from .theory import by_alpha
 from .walk.exact import walk_limit, walk_survival
 
 __all__ = [
+    "Epochs",
     "Rate",
     "alpha_star",
     "anchored_constant",
     "anchored_variance",
+    "certified_bound",
+    "certified_examples",
+    "disagreement_epochs",
     "erm_floor",
+    "finite_class_bound",
+    "midpoint_error",
     "optimal_rate",
     "optimal_variance",
+    "sample_size",
+    "singleton_failure",
+    "smallest_positive_error",
     "theorem2_bounds",
     "theorem2_failing_alphas",
     "theorem2_failure",

@@ -22,6 +22,7 @@ MAX_RECORDED = 2**22
 
 _NOTES = 2**21  # Of a tile, over recorded rounds, cells and seeds.
 _SCRATCH_BYTES = 2**28  # Of a CPU core's lanes. An accelerator's get 32 times as much.
+_WIDE_DRAW = 16  # Calls of the generator.
 _BEGIN, _EVENT, _ROUND = range(3)  # Sites of random words.
 
 
@@ -146,7 +147,9 @@ class Lookahead(Shortcut):
         lanes = run, run >= 0, 0 * run, state, scratch
         values = jnp.zeros(len(self.record) * runs, jax.eval_shape(play, *lanes).notes[0][1].dtype)
         first = zero + width, values, jnp.zeros(len(values), bool), *lanes
-        _, values, noted, *_, scratch = lax.while_loop(lambda x: x[3].min() < runs, iteration, first)
+        _, values, noted, *_, scratch = lax.while_loop(
+            lambda x: x[3].min() < runs, iteration, first
+        )
         values, noted = (x.reshape(-1, tile.cells, tile.seeds) for x in (values, noted))
         return _Carry(values, noted, values[0], scratch)
 
@@ -174,16 +177,21 @@ def _draw_and_map(function: Callable, streams: Streams, count: Array, site: int,
         asked.extend(draw.shape for draw in rng.draws)
 
     jax.eval_shape(dry_run, *jax.tree.map(lambda x: x[0], rest))
-    values, done = [], 0
-    calls = [-(-math.prod(shape) // 4) for shape in asked]
-    counts = count * sum(calls) + jnp.arange(sum(calls), dtype=np.int32)[:, None]
-    words = together(*streams.words(counts, site))
-    for shape, size in zip(asked, calls):
-        flat = jnp.concatenate([word[done : done + size] for word in words])[: math.prod(shape)]
-        values.append(flat.reshape(*shape, len(streams.seed_low)))
-        done += size
+    calls = np.cumsum([0, *(-(-math.prod(shape) // 4) for shape in asked)], dtype=np.int32)
+    values, axes = [], []
+    for shape, first, end in zip(asked, calls, calls[1:]):
+        # The lanes go last, or a long draw does, where a CPU vectorises.
+        counts = count * calls[-1] + np.arange(first, end, dtype=np.int32)[:, None]
+        if end - first < _WIDE_DRAW:
+            words = jnp.concatenate(together(*streams.words(counts, site)))
+            values.append(words[: math.prod(shape)].reshape(*shape, -1))
+        else:
+            column = streams._replace(seed_low=streams.seed_low[:, None])
+            words = jnp.concatenate(together(*column.words(counts.T, site)), 1)
+            values.append(words[:, : math.prod(shape)].reshape(-1, *shape))
+        axes.append(-1 if end - first < _WIDE_DRAW else 0)
     return jax.vmap(
         lambda values, *rest: function(Rng(0, values), *rest),
-        (-1, *[0] * len(rest)),
+        (axes, *[0] * len(rest)),
         axis_size=len(streams.seed_low),
     )(values, *rest)

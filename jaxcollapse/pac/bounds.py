@@ -43,11 +43,15 @@ def singleton_failure(points: int, mass: float, m: ArrayLike) -> np.ndarray:
 
 
 def certified_examples(alpha: ArrayLike, n: ArrayLike, t: ArrayLike) -> np.ndarray:
-    """``N_t = n (1 + (1 - sqrt(alpha)) t)``: the ``m`` of the finite-class bound for ``certified``."""
-    return (_positive("n", n) * (1 + (1 - np.sqrt(theory.fractions(alpha))) * theory.rounds(t, 0)))[()]
+    """``N_t = n (1 + (1 - sqrt alpha) t)``: the finite-class bound's ``m`` for ``certified``."""
+    return (_positive("n", n) * (1 + (1 - np.sqrt(theory.fractions(alpha))) * theory.rounds(t, 0)))[
+        ()
+    ]
 
 
-def certified_bound(hypotheses: ArrayLike, alpha: ArrayLike, n: ArrayLike, t: ArrayLike) -> np.ndarray:
+def certified_bound(
+    hypotheses: ArrayLike, alpha: ArrayLike, n: ArrayLike, t: ArrayLike
+) -> np.ndarray:
     """``(1 + log|H|) / N_t``, which bounds the expected error of ``certified`` in every round."""
     return (1 + np.log(_positive("hypotheses", hypotheses))) / certified_examples(alpha, n, t)
 
@@ -59,7 +63,9 @@ def midpoint_error(m: ArrayLike, theta: float = 0.5) -> np.ndarray:
     return ((1 - theta**k - (1 - theta) ** k + abs(1 - 2 * theta) ** k) / (2 * k))[()]
 
 
-def smallest_positive_error(alpha: ArrayLike, n: int, t: ArrayLike, theta: float = 0.5) -> np.ndarray:
+def smallest_positive_error(
+    alpha: ArrayLike, n: int, t: ArrayLike, theta: float = 0.5
+) -> np.ndarray:
     """For deploying the smallest certified positive: ``P(L > u) = (1 - u)^n (1 - b u)^(n t)``."""
     n, theta = checks.integer("n", n, 1, 10**12), checks.number("theta", theta, 0, 1)
     natural, later = 1 - theory.fractions(alpha)[..., None], n * theory.rounds(t, 0)[..., None]

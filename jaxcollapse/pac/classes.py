@@ -61,7 +61,9 @@ class Singletons(FiniteClass):
             masses = np.geomspace(1, 1e-4, self.points)
             masses *= min(0.02, 0.9 / masses.sum())
         if masses.shape not in ((), (self.points,), (points,)):
-            raise ValueError(f"masses must be one number or {self.points}, got shape {masses.shape}.")
+            raise ValueError(
+                f"masses must be one number or {self.points}, got shape {masses.shape}."
+            )
         if masses.shape != (points,):
             masses = np.broadcast_to(masses, self.points)
             masses = np.append(masses, max(1 - masses.sum(), 0))
@@ -134,7 +136,7 @@ def _plane(value: Any) -> Any:
     points = checks.array("points", value)
     if points.shape[1:] != (2,) or not 0 < len(points) <= MAX_PLANE_POINTS:
         raise ValueError(
-            f"points must be 1 to {MAX_PLANE_POINTS} pairs of coordinates, got shape {points.shape}."
+            f"points must be 1 to {MAX_PLANE_POINTS} pairs (x, y), got shape {points.shape}."
         )
     return points
 

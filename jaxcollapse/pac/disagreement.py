@@ -62,7 +62,9 @@ class Disagreement(Learner):
     def __str__(self) -> str:
         notes = ["proof's constants"] * (self.constants == "proof")
         notes += ["estimated alpha"] * self.estimate_alpha
-        return " with ".join([super().__str__(), " and ".join(notes)] if notes else [super().__str__()])
+        return " with ".join(
+            [super().__str__(), " and ".join(notes)] if notes else [super().__str__()]
+        )
 
     def check(self) -> None:
         checks.choice("constants", self.constants, CONSTANTS)

@@ -61,7 +61,9 @@ class Domain(Part):
         counts = jnp.pad(jnp.diff(edges)[:, None], ((0, 0), (0, 2 * self.table.shape[1] - 1)))
         counts = lax.fori_loop(0, len(self.table), split, counts)[:, :points]
         x = np.tile(np.arange(points, dtype=np.int32), len(counts))
-        return Batch(jnp.asarray(x), take(self.labels, x), counts.ravel(), edges[:-1].repeat(points))
+        return Batch(
+            jnp.asarray(x), take(self.labels, x), counts.ravel(), edges[:-1].repeat(points)
+        )
 
 
 def padded(masses: np.ndarray) -> np.ndarray:

@@ -32,7 +32,10 @@ class Explorations(Lookahead):
 
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Any, rng: Rng) -> Event:
         learner, space = process.learner, process.problem.space
-        natural, coin = process.problem.sample(process.n, (), rng), jnp.full_like(state.first, space.coin)
+        natural, coin = (
+            process.problem.sample(process.n, (), rng),
+            jnp.full_like(state.first, space.coin),
+        )
         batch = contaminate(natural, take(process.alpha, lane.cell), coin, space, rng)
         memory = Explored(space.clear(scratch, lane.fresh), state.first, state.explored)
         fitted, memory = learner.absorb(memory, batch, state.exploring, space, rng)

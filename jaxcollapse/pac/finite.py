@@ -31,7 +31,11 @@ def concept(value: Any) -> Any:
     """A true concept: the index of a hypothesis, or a label for each point."""
     if value is None:
         return None
-    return labels("truth", value) if np.ndim(value) else checks.integer("truth", value, -MAX_HYPOTHESES, MAX_HYPOTHESES)
+    return (
+        labels("truth", value)
+        if np.ndim(value)
+        else checks.integer("truth", value, -MAX_HYPOTHESES, MAX_HYPOTHESES)
+    )
 
 
 def check_size(hypotheses: int, points: int) -> None:
@@ -82,7 +86,7 @@ class FiniteClass(Problem):
         masses = np.ones(points) / points if given is None else given.astype(float)
         if masses.shape != (points,):
             raise ValueError(
-                f"masses must have an entry for each of {points:,} points, got shape {masses.shape}."
+                f"masses must have {points:,} entries, one for each point; got shape {masses.shape}."
             )
         if masses.min() < 0 or abs(masses.sum() - 1) > 1e-6:
             raise ValueError(

@@ -106,7 +106,7 @@ class Explore(Learner):
 
 
 class FinalRound(Learner):
-    """Deploy all-zeros and all-ones in turn, and release a fit to the labels that contradict them."""
+    """Deploy all-zeros and all-ones in turn, and release a fit to what contradicts them."""
 
     name = "final-round"
     equivariant = True

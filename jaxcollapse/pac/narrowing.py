@@ -52,7 +52,7 @@ class Narrowing(Lookahead):
 
     @staticmethod
     def capacity(setting: Setting, certified: bool) -> int:
-        """Far more points than a run stores: at most 16 a round, and fewer as the window narrows."""
+        """Far more points than a run stores: 16 a round, and fewer as the window narrows."""
         alpha, n, rounds, _ = setting
         pace = ((1 - alpha) or 1) if certified else (2 * alpha - 1) ** 2
         narrowed = 100 * (1 + math.log(rounds + 1)) / max(pace, 1e-12)

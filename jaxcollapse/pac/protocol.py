@@ -141,7 +141,9 @@ class Learner(Named):
 
     def start(self, batch: Batch, space: Space, rng: Rng) -> tuple[Array, Any]:
         """The first model and the memory, from round 0, whose labels are all natural."""
-        raise NotImplementedError(f"{type(self).__name__} must define start(self, batch, space, rng).")
+        raise NotImplementedError(
+            f"{type(self).__name__} must define start(self, batch, space, rng)."
+        )
 
     def update(
         self, model: Array, memory: Any, batch: Batch, t: Array, space: Space, rng: Rng

@@ -20,10 +20,9 @@ from ..walk.critical import escape_height
 from .domain import draw, padded
 from .finite import Tabulated
 from .protocol import LearningState, Setting
-from .table import OUT, least
+from .table import OUT, least, sum_rows
 
 _MOST_HYPOTHESES, _MOST_ENTRIES = 2**12, 2**20  # Beyond these the tables take seconds to build.
-_AT_WRONG_POINTS, _OWED = 16, 96  # Examples that are drawn together.
 
 
 class _Run(NamedTuple):
@@ -34,15 +33,19 @@ class _Run(NamedTuple):
 
 
 class Surprises(Lookahead):
-    """Attributes:
-    rivals: For each model, the hypotheses that are right at some point where it is wrong.
-    tables: For each model, alias tables for the points where it is right, and wrong.
+    """``safe_lead`` is the lead at which a model is never overtaken.
+
+    Attributes:
+        rivals: For each model, the hypotheses that are right at some point where it is wrong.
+        tables: For each model, alias tables for the points where it is right, and wrong.
+        wrong: The class's rows for each point's true label, then for the other, then none.
     """
 
     safe_lead: float
     certified: bool
     rivals: np.ndarray
     tables: np.ndarray
+    wrong: np.ndarray
 
     @staticmethod
     def suits(problem: Tabulated, setting: Setting) -> bool:
@@ -66,33 +69,40 @@ class Surprises(Lookahead):
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Array, rng: Rng) -> Event:
         (model, position, deadline, owed), problem, n = state, process.problem, process.n
         space, horizon = problem.space, n * (self.rounds + 1)
-        size = len(self.tables) // (2 * space.size)
-        errors = jnp.where(lane.fresh, jnp.where(np.arange(len(scratch)) < space.size, 0, OUT), scratch)
+        size, none = len(self.tables) // (2 * space.size), len(self.wrong) - 1
+        index = jnp.arange(len(scratch), dtype=np.int32)
+        errors = jnp.where(lane.fresh, jnp.where(index < space.size, 0, OUT), scratch)
+        # The examples drawn together. A certified run refits at each surprise, and owes more.
+        listed, payment = (8, 224) if self.certified else (16, 128)
         lead = jnp.int32(1)
         if not self.certified:
-            lead = least(jnp.where(take(self.rivals, model), errors, OUT)) - take(errors, model)
+            loses_tie = (index > model) == (process.ties == "lowest")
+            needed = jnp.where(take(self.rivals, model), errors + loses_tie, OUT)
+            lead = least(needed) - take(errors, model)
         frozen = (deadline == NEVER) & (lead > take(self.safe_lead, lane.cell))
 
         rate = jnp.abs(jnp.log1p(-take(problem.losses, model)))
-        gaps = jnp.floor(rng.exponential(_AT_WRONG_POINTS) / rate) + 1
-        ends = position + jnp.minimum(jnp.cumsum(gaps), NEVER - 1).astype(np.int32)
-        natural = ~rng.bernoulli(take(process.alpha, lane.cell), _AT_WRONG_POINTS)
-        doubt = jnp.where(natural & (jnp.cumsum(natural) >= lead), ends, NEVER).min()
-        deadline = jnp.where(doubt <= horizon, jnp.minimum(deadline, (doubt + n - 1) // n * n), deadline)
+        gaps = jnp.floor(rng.exponential(listed) / rate) + 1
+        ends = position + jnp.minimum(_running(gaps), NEVER - 1).astype(np.int32)
+        natural = ~rng.bernoulli(take(process.alpha, lane.cell), listed)
+        doubt = jnp.where(natural & (_running(natural) >= lead), ends, NEVER).min()
+        deadline = jnp.where(
+            doubt <= horizon, jnp.minimum(deadline, (doubt + n - 1) // n * n), deadline
+        )
         reached = jnp.minimum(jnp.minimum(deadline, horizon), ends[-1])
         reached = jnp.minimum(reached, doubt) if self.certified else reached
         drawn = ends <= reached
-        x = draw(self.tables, 2 * model + 1, size, rng.bits(_AT_WRONG_POINTS))
-        rows = space.rows(x, take(problem.domain.labels, x) == natural, drawn)
+        x = draw(self.tables, 2 * model + 1, size, rng.bits(listed))
+        rows = jnp.where(drawn, x + len(problem.masses) * ~natural, none)
         owed += reached - position - drawn.sum(dtype=np.int32)
 
-        paid = jnp.where(reached == deadline, jnp.minimum(owed, _OWED), 0)
-        x = draw(self.tables, 2 * model, size, rng.bits(_OWED))
-        owed_rows = space.rows(x, take(problem.domain.labels, x), np.arange(_OWED) < paid)
-        errors += space.errors(jnp.concatenate([rows, owed_rows]))
+        paid = jnp.where(reached == deadline, jnp.minimum(owed, payment), 0)
+        x = draw(self.tables, 2 * model, size, rng.bits(payment))
+        owed_rows = jnp.where(np.arange(payment) < paid, x, none)
+        errors += sum_rows(self.wrong, rows) + sum_rows(self.wrong, owed_rows)
         if self.certified:
-            refuting = jnp.where(drawn & natural, rows, len(space.wrong) - 1).min()
-            refuted = (take(space.wrong, refuting) > 0) | (reached == n) & (errors > 0)
+            refuting = jnp.where(drawn & natural, rows, none).min()
+            refuted = (take(self.wrong, refuting) > 0) | (reached == n) & (errors > 0)
             errors = jnp.where(refuted, OUT, errors)
 
         refit = (reached == deadline) & (owed == paid)
@@ -106,10 +116,17 @@ class Surprises(Lookahead):
         return LearningState(values)
 
 
+def _running(values: Array) -> Array:
+    """``cumsum``, in a form that vectorises over lanes."""
+    return jnp.where(np.tri(len(values), dtype=bool).T, values[:, None], 0).sum(0)
+
+
 @lru_cache(maxsize=8)
-def _tables(problem: Tabulated) -> tuple[np.ndarray, np.ndarray]:
+def _tables(problem: Tabulated) -> tuple[np.ndarray, ...]:
     wrong = (problem.hypotheses != problem.hypotheses[problem.truth]) & (problem.masses > 0)
     rivals = wrong.astype(np.float32) @ (~wrong).astype(np.float32).T > 0
     masses = padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * problem.masses)
     tables = [alias.table(row if row.any() else row + 1) for row in masses]
-    return np.pad(rivals, ((0, 0), (0, -len(rivals) % 32))), np.concatenate(tables)
+    natural = 2 * np.arange(len(problem.masses)) + problem.domain.labels
+    rows = problem.space.wrong[np.r_[natural, natural ^ 1, -1]]
+    return np.pad(rivals, ((0, 0), (0, -len(rivals) % 32))), np.concatenate(tables), rows

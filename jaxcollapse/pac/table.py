@@ -16,6 +16,7 @@ OUT = 2**30
 """The errors of a hypothesis that is ruled out."""
 
 _FAR_BEHIND = 2**29  # More errors than the best hypothesis has are counted up to here.
+_ROWS_TOGETHER = 16
 _ZEROS, _ONES = -3, -2
 
 
@@ -44,7 +45,7 @@ class Table(Space):
     @classmethod
     def build(cls, hypotheses: np.ndarray, ties: str) -> Self:
         size, points = hypotheses.shape
-        wrong = np.zeros((2 * points + 1, size + -size % 32), np.int8)
+        wrong = np.zeros((2 * points + 1, size + -size % 32), np.uint8)
         wrong[:-1:2, :size], wrong[1::2, :size] = hypotheses.T, ~hypotheses.T
         return cls(ties, size, wrong, np.packbits(wrong, 1, "little").view("<u4"))
 
@@ -63,29 +64,24 @@ class Table(Space):
 
     def add(self, evidence: Any, batch: Batch, counted: Any = True, certain: Any = False) -> Counts:
         refuted, errors = evidence
+
+        def rows(wanted: Any) -> Array:
+            return jnp.where(wanted, 2 * batch.x + batch.y, len(self.wrong) - 1)
+
         if refuted is not None and certain is not False:
-            rows = take(self.refutes, self.rows(batch.x, batch.y, certain & (batch.count > 0)))
-            refuted |= lax.reduce(rows, np.uint32(0), lax.bitwise_or, [0])
+            bits = take(self.refutes, rows(certain & (batch.count > 0)))
+            refuted |= lax.reduce(bits, np.uint32(0), lax.bitwise_or, [0])
 
         def count(errors: Array) -> Array:
-            rows = self.rows(batch.x, batch.y, counted)
             if isinstance(batch.count, int):
-                return errors + self.errors(rows)
-            errors += (take(self.wrong, rows) * batch.count[:, None]).sum(0, dtype=np.int32)
+                return errors + sum_rows(self.wrong, rows(counted))
+            errors += (take(self.wrong, rows(counted)) * batch.count[:, None]).sum(0, np.int32)
             return jnp.minimum(errors - self._ranked(Counts(refuted, errors)).min(), _FAR_BEHIND)
 
         if errors is not None and counted is not False:
             always = counted is True
             errors = count(errors) if always else when(anywhere(jnp.any(counted)), count, errors)
         return Counts(refuted, errors)
-
-    def rows(self, x: Array, y: Array, wanted: Any) -> Array:
-        return together(jnp.where(wanted, 2 * x + y, len(self.wrong) - 1))[0]
-
-    def errors(self, rows: Array) -> Array:
-        """How many of some listed examples each hypothesis gets wrong."""
-        narrow = np.int8 if len(rows) < 128 else np.int16
-        return take(self.wrong, rows).sum(0, dtype=narrow).astype(np.int32)
 
     def fit(self, evidence: Any, rng: Rng) -> Array:
         return self.best(self._ranked(evidence), rng)
@@ -112,7 +108,19 @@ class Table(Space):
         return jnp.where(out, jnp.int32(OUT), 0 if evidence.errors is None else evidence.errors)
 
 
+def sum_rows(table: np.ndarray, rows: Array) -> Array:
+    """Of a table of bits whose last row is empty. Only a short sum of rows stays vectorised."""
+    groups = -(-len(rows) // _ROWS_TOGETHER)
+    rows = jnp.pad(rows, (0, -len(rows) % groups), constant_values=len(table) - 1)
+    rows = rows.reshape(groups, -1) if groups > 1 else together(rows)[0][None]
+
+    def add_group(i: Array | int, total: Array) -> Array:
+        return total + reduce(jnp.add, (take(table, row) for row in rows[i]))
+
+    total = jnp.zeros(table.shape[1], np.uint8 if rows.size < 256 else np.int16)
+    return lax.fori_loop(0, groups, add_group, total).astype(np.int32)
+
+
 def least(values: Array) -> Array:
     """The minimum of a multiple of 32 values, taken so that most of it vectorises."""
-    columns = values.reshape(-1, 16).min(0)
-    return reduce(jnp.minimum, together(columns)[0])
+    return together(values.reshape(-1, 16).min(0))[0].min()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.pac import three_point
+from jaxcollapse.pac import domain
 
 TIES = ["lowest", "highest", "random"]
 ALPHAS = [0, 1e-9, 0.3, 0.5, 0.55, 0.8, 0.99, 1]
@@ -86,7 +86,7 @@ def test_the_shortcut_agrees_with_algorithm_1_across_rounds(listed, monkeypatch)
     arguments = {"rounds": 40, "seeds": 40_000, "record": [0, 1, 2, 3, 10, 11, 39, 40]} | process
     fast = jc.trajectories(jc.RecursiveLearning(), **arguments)["error"]
     if not listed:
-        monkeypatch.setattr(three_point, "_MOST_LISTED", 0)
+        monkeypatch.setattr(domain, "_MOST_LISTED", 0)
     plain = jc.trajectories(literal(jc.RecursiveLearning)(), key=1, **arguments)["error"]
 
     def summary(x):
