@@ -83,14 +83,19 @@ def test_the_tree_finds_what_trying_every_gap_finds(seed, noise):
 
 
 def test_explore_matches_the_reference_and_counts_its_coin(distance):
-    coin = {"coin": lambda state: jnp.isnan(state.model)}
-    result = sweep("explore", alpha=[0, 0.5, 0.8, 1], rounds=10_000, metrics=coin)
-    for alpha in 0.5, 0.8:
-        assert distance(result.sel(alpha=alpha), "thm6_thresholds", alpha=alpha) < LIMIT
-    assert distance(result.sel(alpha=0.8), "thm6_thresholds", alpha=0.5) > LIMIT
+    metrics = {
+        "coin": lambda state: jnp.isnan(state.model),
+        "fitted": lambda state: jnp.nan_to_num(abs(state.model - 0.5)),
+    }
+    result = sweep("explore", alpha=[0, 0.5, 0.8, 1], rounds=10_000, metrics=metrics)
     chance = 1 / np.sqrt(10 * (result["t"] + 1))
+    # Late coins are too few for a standard error, so their share is taken at its mean.
+    smooth = result.assign(error=result["fitted"] + chance / 2, error_se=result["fitted_se"])
+    for alpha in 0.5, 0.8:
+        assert distance(smooth.sel(alpha=alpha), "thm6_thresholds", alpha=alpha) < LIMIT
+    assert distance(smooth.sel(alpha=0.8), "thm6_thresholds", alpha=0.5) > LIMIT
     assert worst_z(result, "coin", chance) < LIMIT < worst_z(result, "coin", 1.3 * chance)
-    assert (result["error"] >= result["coin"] / 2).all()
+    np.testing.assert_allclose(result["error"], result["fitted"] + result["coin"] / 2, rtol=1e-5)
     assert jc.fit_slope(result.sel(alpha=0.8), (1e3, 1e4)) < -0.4
 
 

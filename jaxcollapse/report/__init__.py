@@ -1,0 +1,1 @@
+"""``jaxcollapse reproduce``: each result of the paper, checked by simulation, in one page."""

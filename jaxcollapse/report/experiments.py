@@ -1,0 +1,107 @@
+"""The sweeps behind the report."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..lanes import take
+from ..mean.process import MeanEstimation
+from ..pac import problems
+from ..pac.bounds import disagreement_epochs
+from ..pac.learners import Learner, positive_unlabelled
+from ..pac.process import RecursiveLearning
+from ..pac.protocol import Batch, Setting
+from ..parts import derived
+from ..process import Metric, Process
+from ..random.rng import Rng
+from ..walk.process import RandomWalk
+
+FULL = 32
+"""How many times as many seeds ``--full`` runs."""
+
+PROOF_EPOCHS = disagreement_epochs(0.8, 10, constants="proof").ends[:4].astype(int)
+EPOCH_TARGETS = 0.5 ** np.arange(1, 5)
+
+
+class PositiveUnlabelled(Process):
+    """Lemma 3's learner on intervals. Each round brings a positive and an unlabelled example."""
+
+    points: ClassVar[int] = 40
+
+    problem: Any = derived()
+    positives: np.ndarray = derived()
+
+    def prepare(self, rounds: int) -> Self:
+        problem = problems.Intervals(self.points).prepare(Setting(0, 1, 0, "lowest"), Learner())
+        return self.replace(problem=problem, positives=np.flatnonzero(problem.domain.labels))
+
+    def start(self, rng: Rng) -> Any:
+        return self.step(self.problem.space.evidence(), jnp.ones(()), rng)
+
+    def step(self, state: Any, t: Array, rng: Rng) -> Any:
+        space, first = self.problem.space, np.array([True, False])
+        positive = take(self.positives, jnp.int32(rng.uniform() * len(self.positives)))
+        x = jnp.append(positive, self.problem.sample(1, (), rng).x)
+        batch = Batch(x, jnp.array(first), 1, None)
+        return positive_unlabelled(space.constant(False), state, batch, first, ~first, space)
+
+    def observe(self, state: Any, t: Array) -> dict[str, Array]:
+        space = self.problem.space
+        return {"error": self.problem.loss(space.nearest(space.constant(False), state, None))}
+
+    def describe(self) -> dict[str, Metric]:
+        return {"error": Metric(low=0, high=1)}
+
+
+class Experiment(NamedTuple):
+    process: Process
+    seeds: int
+    arguments: dict[str, Any]
+
+
+def _learning(problem: Any, learner: Any, seeds: int, **arguments: Any) -> Experiment:
+    fields = {"problem": problem, "learner": learner, "n": 10}
+    return Experiment(RecursiveLearning(), seeds, fields | arguments)
+
+
+EXPERIMENTS = {
+    "mean": Experiment(
+        MeanEstimation(with_bias=True),
+        32_768,
+        {
+            "alpha": np.linspace(0, 1, 21).round(2),
+            "weighting": ["uniform", "anchored", "optimal", "first", "last", "ema:0.1"],
+            "rounds": 10_000,
+        },
+    ),
+    "walk": Experiment(
+        RandomWalk(), 200_000, {"alpha": [0.4, 0.5, 0.52, 0.6, 0.8], "rounds": 100_000}
+    ),
+    "three-point": _learning(
+        "three-point", "erm", 200_000, n=20, alpha=[0.3, 0.5, 0.6, 0.8], rounds=10_000
+    ),
+    "separators": _learning("separators:9", "erm", 20_000, n=5, alpha=[0.3, 0.6, 0.8], rounds=3000),
+    "explore": _learning("threshold", "explore", 1024, alpha=[0.5, 0.8], rounds=100_000),
+    "disagreement": _learning(
+        "threshold",
+        "disagreement",
+        2048,
+        alpha=0.8,
+        constants=["practical", "proof"],
+        rounds=30_000,
+        record=np.r_[0, np.geomspace(1, 10**4, 49).round(), 15_000, 22_000, 30_000, PROOF_EPOCHS],
+        epsilon=EPOCH_TARGETS,
+    ),
+    "positive-unlabelled": Experiment(
+        PositiveUnlabelled(), 4096, {"rounds": 180, "record": "all", "epsilon": [0.05, 0.1, 0.2]}
+    ),
+    "finite-class": _learning(
+        problems.Singletons(7, 0.11), "erm", 100_000, n=1, alpha=0, rounds=70, record="all", epsilon=0.1
+    ),
+    "singletons": _learning(
+        "singletons:255", ["erm", "certified"], 2048, alpha=0.8, rounds=3000, epsilon=[0.003, 0.01]
+    ),
+    "certified": _learning("threshold", "certified", 2048, alpha=0.8, rounds=100_000),
+}
