@@ -2,13 +2,15 @@
 
 import base64
 import inspect
+import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 import xarray as xr
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from ..checks import choice
@@ -35,16 +37,15 @@ def reproduce(
         (out / folder).mkdir(parents=True, exist_ok=True)
     (out / "index.html").unlink(missing_ok=True)  # It would vouch for data that is being replaced.
 
-    @cache
     def run(name: str) -> xr.Dataset:
         say(f"Running {name}")
         process, seeds, arguments = EXPERIMENTS[name]
-        path = out / "data" / f"{name}.nc"
-        return sweep(process, seeds=seeds * FULL**full, out=path, overwrite=True, **arguments)
+        stored = {"out": out / "data" / f"{name}.nc", "overwrite": True, "progress": full and None}
+        return sweep(process, seeds=seeds * FULL**full, **stored, **arguments)
 
     def examine(claim: checks.Claim) -> Section:
         figure = Figure(figsize=(6, 4), layout="constrained")
-        finding = claim.examine(figure.subplots(), *map(run, claim.experiments))
+        finding = claim.examine(figure.subplots(), *(results[name] for name in claim.experiments))
         path = out / "figures" / f"{claim.name}.png"
         figure.savefig(path, dpi=300 if full else 130)
         figure.set_layout_engine("none")
@@ -52,15 +53,26 @@ def reproduce(
         image = base64.b64encode(path.read_bytes()).decode()
         return Section(claim, finding, inspect.getdoc(claim.examine) or "", image)
 
+    # Short sweeps mostly compile, so two run at once. Long ones stay where Ctrl-C reaches them.
+    names = list(dict.fromkeys(name for claim in claims for name in claim.experiments))
+    with ThreadPoolExecutor(2) as pool:
+        results = dict(zip(names, (map if full else pool.map)(run, names)))
     sections = list(map(examine, claims))
     limit, comparisons = checks.limit(section.finding for section in sections)
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    templates.filters["typeset"] = _typeset
     page = templates.get_template("page.html").render(
         sections=sections,
-        results={name: run(name) for claim in claims for name in claim.experiments},
+        results=results,
         limit=limit,
         comparisons=comparisons,
         false_alarm=checks.FALSE_ALARM,
     )
     (out / "index.html").write_text(page, encoding="utf-8")
     return {section.claim.title: section.finding.verdict(limit) for section in sections}
+
+
+def _typeset(text: str) -> Markup:
+    """Raise ``^(...)``, and keep a relation on one line."""
+    html = escape(re.sub(r" ([=<>≥−+]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text))
+    return Markup(re.sub(r"\^\((.*?)\)", r"<sup>\1</sup>", html))

@@ -69,7 +69,7 @@ def _learning(problem: Any, learner: Any, seeds: int, **arguments: Any) -> Exper
 EXPERIMENTS = {
     "mean": Experiment(
         MeanEstimation(with_bias=True),
-        32_768,
+        65_536,
         {
             "alpha": np.linspace(0, 1, 21).round(2),
             "weighting": ["uniform", "anchored", "optimal", "first", "last", "ema:0.1"],

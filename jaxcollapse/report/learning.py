@@ -104,17 +104,16 @@ def lemma_3(ax: Axes, learned: xr.Dataset) -> Finding:
     "disagreement",
 )
 def lemma_4(ax: Axes, disagreement: xr.Dataset) -> Finding:
-    """Here ε = δ = 2^−k in epoch k, with the proof's constants. The last display of appendix B.2
-    should divide by 1 − α, and an epoch must leave out the batch that the previous model labelled.
+    """Here ε = δ = 2^(−k) in epoch k, with the proof's constants; triangles mark each epoch's end
+    and ε. The last display of appendix B.2 should divide by 1 − α, and an epoch must leave out the
+    batch that the previous model labelled.
     """
     proof = disagreement.sel(constants="proof")
     targets = xr.DataArray(EPOCH_TARGETS, dims="epoch")
     ends = proof.sel(t=xr.DataArray(PROOF_EPOCHS, dims="epoch"), epsilon=targets)
-    plot(proof.sel(epsilon=EPOCH_TARGETS[1:]), ax, metric="tail")
-    ax.plot(PROOF_EPOCHS, EPOCH_TARGETS, "k_", markersize=14)
+    plot(proof, ax)
+    ax.plot(PROOF_EPOCHS, EPOCH_TARGETS, "kv")
     ax.set_ylim(top=0.8)
-    for end, target in zip(PROOF_EPOCHS, EPOCH_TARGETS):
-        ax.annotate(f"δ = {target:g}", (end, target), (4, 4), textcoords="offset points", ha="right", size=8)
     first = proof.sel(t=0, epsilon=EPOCH_TARGETS[-1])
     return Finding(
         [
@@ -177,7 +176,7 @@ def every_round(ax: Axes, singletons: xr.Dataset, thresholds: xr.Dataset) -> Fin
     plot(singletons, ax)
     certified, erm = (singletons.sel(learner=name) for name in ("certified", "erm"))
     late, early = thresholds.sel(t=100_000), thresholds.sel(t=100)
-    slope = f"On thresholds it falls faster than t^−0.9: slope {fit_slope(thresholds).item():.2f}"
+    slope = f"On thresholds it falls faster than t^(−0.9): slope {fit_slope(thresholds).item():.2f}"
     return Finding(
         [
             at_most("The error is under the bound", certified, "error", certified["error_bound"]),

@@ -1,5 +1,7 @@
 """Section 2 of the paper, and its first open question."""
 
+from collections.abc import Callable
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,14 +13,14 @@ from .checks import Finding, agrees, at_least, at_most, beats, claim, exceeds, f
 SHOWN = [0, 0.25, 0.5, 0.75, 0.9, 1]
 
 
-def _theory(function: object, result: xr.Dataset, outputs: int = 1) -> xr.DataArray:
+def _theory(function: Callable, result: xr.Dataset, outputs: int = 1) -> xr.DataArray:
     """``function(alpha, t)`` on a result's grid."""
-    return xr.apply_ufunc(function, result["alpha"], result["t"], output_core_dims=[[]] * outputs)  # type: ignore[arg-type]
+    return xr.apply_ufunc(function, result["alpha"], result["t"], output_core_dims=[[]] * outputs)
 
 
 @claim("Remark 1", "Weights in the simplex give unbiased estimates, at every α.", "mean")
 def remark_1(ax: Axes, mean: xr.Dataset) -> Finding:
-    """The cells share their noise, so their estimates stray from zero together."""
+    """The figure has α = 0.75. Cells share their noise, so their estimates stray from zero together."""
     plot(mean.sel(alpha=0.75, weighting=["uniform", "optimal", "last"]).squeeze(), ax, metric="bias")
     return Finding([agrees("The bias of six weightings is zero", mean, "bias", 0)])
 
@@ -47,7 +49,7 @@ def remark_2(ax: Axes, mean: xr.Dataset) -> Finding:
 
 @claim(
     "Theorem 2",
-    "From t = 3, that variance is between 1/2 and 4 times 1/t + 1/t² + t^(2α − 2).",
+    "From t = 3, that variance is between 1/2 and 4 times [1/t + 1/t² + t^(2α − 2)].",
     "mean",
 )
 def theorem_2(ax: Axes, mean: xr.Dataset) -> Finding:
@@ -62,8 +64,8 @@ def theorem_2(ax: Axes, mean: xr.Dataset) -> Finding:
         ratio = (uniform["mse"] / upper).sel(alpha=alpha)
         ax.semilogx(ratio["t"], 4 * ratio, ".-", label=f"α = {alpha}")
     ax.hlines([0.5, 4], 3, uniform["t"].max(), "k", "--", label="printed bounds")
-    ax.set(xlabel="round t", ylabel="variance / (1/t + 1/t² + t^(2α − 2))")
-    ax.legend(frameon=False, fontsize=8)
+    ax.set(xlabel="round t", ylabel="variance / the bracket")
+    ax.legend(frameon=False, fontsize=8, ncols=2)
     late = uniform.sel(alpha=[0.45, 0.5, 0.55], t=10_000)
     return Finding(
         [
@@ -77,7 +79,8 @@ def theorem_2(ax: Axes, mean: xr.Dataset) -> Finding:
 
 @claim("Theorem 3", "No weighting has a variance that falls faster than 1/t, at any α.", "mean")
 def theorem_3(ax: Axes, mean: xr.Dataset) -> Finding:
-    """A run can only try some weightings. The first open question below gives the exact floor."""
+    """The figure has α = 1/4 and a dashed 1/t. A run can only try some weightings.
+    The first open question below gives the exact floor."""
     plot(mean.sel(alpha=0.25), ax)
     ax.plot(mean["t"], 1 / mean["t"], "k--", linewidth=1)
     return Finding([at_least("Six weightings stay at or above 1/t", mean, "mse", 1 / mean["t"])])
@@ -101,8 +104,15 @@ def remark_3(ax: Axes, mean: xr.Dataset) -> Finding:
 def theorem_4(ax: Axes, mean: xr.Dataset) -> Finding:
     """α* rises with t towards 0.8335. Below it ŵ is worse, and it never has a better exponent."""
     last = mean.sel(t=10_000)
-    plot(last.sel(weighting=["uniform", "anchored"], alpha=slice(0.6, 1)), ax)
-    ax.axvline(exact.alpha_star(10_000), color="k", linestyle="--", linewidth=1)
+    for t, colour in (10, "C0"), (100, "C1"), (10_000, "C2"):
+        pair = mean[["mse", "mse_exact"]].sel(t=t, alpha=slice(0, 0.9))
+        ratio = pair.sel(weighting="anchored") / pair.sel(weighting="uniform")
+        ax.plot(ratio["alpha"], ratio["mse"], ".", color=colour, label=f"t = {t:,}")
+        ax.plot(ratio["alpha"], ratio["mse_exact"], color=colour, linewidth=1)
+        ax.plot(exact.alpha_star(t), 1, "kx", label="α*" if t == 10_000 else None)
+    ax.axhline(1, color="k", linewidth=0.5)
+    ax.set(xlabel="α", ylabel="variance under ŵ / under uniform weights")
+    ax.legend(frameon=False, fontsize=8)
     anchored, uniform = (last.sel(weighting=w) for w in ("anchored", "uniform"))
     above, below = {"alpha": [0.9, 0.95, 1]}, {"alpha": [0.65, 0.7]}
     return Finding(
@@ -155,6 +165,7 @@ def best_estimator(ax: Axes, mean: xr.Dataset) -> Finding:
     Non-linear estimators under other noise, and an unknown α, stay open.
     """
     plot(mean.sel(alpha=0.75, weighting=["uniform", "anchored", "optimal"]), ax)
+    ax.set_title("α = 0.75", fontsize=10)
     floor = _theory(exact.optimal_variance, mean)
     optimal, uniform = (mean.sel(weighting=w) for w in ("optimal", "uniform"))
     late = {"alpha": slice(0.25, 1), "t": 10_000}
