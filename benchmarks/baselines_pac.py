@@ -1,4 +1,7 @@
-"""A tuned Numba loop for ERM and certified ERM on a finite class, which keeps counts of errors."""
+"""Tuned Numba loops for ERM and certified ERM on a finite class, which keep counts of errors.
+
+A key is ``errors * size + index``, so that one vectorised minimum finds the model.
+"""
 
 import numpy as np
 from baselines import Estimate, f32, threaded, tuned
@@ -11,6 +14,16 @@ _OUT = np.int32(2**30)
 
 
 @tuned
+def _draw(rng: Generator, table: np.ndarray, xs: np.ndarray, origins: np.ndarray) -> None:
+    mask = len(table) - 1
+    for i in range(len(xs)):
+        word = np.int64(rng.random() * 2.0**53)
+        origins[i], word = f32(word >> 32) * f32(2.0**-21), word & 0xFFFFFFFF
+        entry = np.int64(table[word & mask])
+        xs[i] = (word if word | mask < entry else entry) & mask
+
+
+@tuned
 def _finite(
     rng: Generator,
     sums: np.ndarray,
@@ -19,47 +32,43 @@ def _finite(
     blocks: int,
     n: int,
     certified: bool,
+    shared: bool,
     wrong: np.ndarray,
     table: np.ndarray,
     losses: np.ndarray,
 ) -> None:
-    """A key is ``errors * size + index``, so that one vectorised minimum finds the model.
+    """``wrong[x, h]`` compares with the true label, and a run stops once its model has no error.
 
-    ``wrong[x, h]`` compares with the true label. A run stops once its model has no error.
+    Each alpha counts every example. Or, if ``shared``, they are counted once in bytes as though all
+    labels were true, and each alpha corrects that for the few that were not.
     """
     size = wrong.shape[1]
-    mask = len(table) - 1
     xs, origins = np.empty(n, np.uint32), np.empty(n, f32)
-    natural = np.empty(size, np.int8)
+    natural = np.zeros(size, np.int8)
     keys, models = np.empty((len(alphas), size), np.int32), np.empty(len(alphas), np.uint32)
     for _ in range(blocks * _BLOCK):
-        for a in range(len(alphas)):
-            for h in range(size):
-                keys[a, h] = h
-        t = stop = 0
-        while stop < len(record):
-            natural[:] = 0
-            for i in range(n):
-                word = np.int64(rng.random() * 2.0**53)
-                origins[i], word = f32(word >> 32) * f32(2.0**-21), word & 0xFFFFFFFF
-                entry = np.int64(table[word & mask])
-                xs[i] = x = np.uint32((word if word | mask < entry else entry) & mask)
-                for h in range(size):
-                    natural[h] += wrong[x, h]
+        keys[:] = np.arange(size)
+        t, stop, settled = 0, 0, False
+        while stop < len(record) and not settled:
+            _draw(rng, table, xs, origins)
+            if shared:
+                natural[:] = 0
+                for x in xs:
+                    for h in range(size):
+                        natural[h] += wrong[x, h]
             settled = True
             for a in range(len(alphas)):
                 if t > 0 and losses[models[a]] == 0:
                     continue
-                for i in range(n):
-                    x = xs[i]
-                    if t > 0 and not wrong[x, models[a]]:
-                        continue
-                    if t > 0 and origins[i] < alphas[a]:
+                for i, x in enumerate(xs):
+                    disputed = t == 0 or wrong[x, models[a]]
+                    flipped = disputed and t > 0 and origins[i] < alphas[a]
+                    if step := np.int32(size * (1 - shared - 2 * flipped)):
                         for h in range(size):
-                            keys[a, h] -= np.int32(2 * size) * wrong[x, h]
-                    elif certified:
+                            keys[a, h] += step * wrong[x, h]
+                    if certified and disputed and not flipped:
                         for h in range(size):
-                            keys[a, h] = _OUT if wrong[x, h] else keys[a, h]
+                            keys[a, h] = _OUT + h if wrong[x, h] else keys[a, h]
                 best = _OUT
                 for h in range(size):
                     keys[a, h] = key = np.int32(keys[a, h] + np.int32(size) * natural[h])
@@ -71,16 +80,14 @@ def _finite(
                     sums[0, stop, a] += losses[models[a]]
                     sums[1, stop, a] += losses[models[a]] ** 2
                 stop += 1
-            if settled:
-                break
             t += 1
 
 
 def finite_numba(
-    alphas: np.ndarray, record: np.ndarray, seeds: int, process: jc.RecursiveLearning
+    alphas: np.ndarray, record: np.ndarray, seeds: int, process: jc.RecursiveLearning, shared: bool
 ) -> Estimate:
     problem = process.replace(alpha=0.5).prepare(0).problem
     wrong = problem.hypotheses != problem.hypotheses[problem.truth]
     arrays = wrong.T.astype(np.int8, order="C"), problem.domain.table, problem.losses
     certified = process.learner.name == "certified"
-    return threaded(_finite, _BLOCK)(alphas, record, seeds, process.n, certified, *arrays)
+    return threaded(_finite, _BLOCK)(alphas, record, seeds, process.n, certified, shared, *arrays)

@@ -1,159 +1,91 @@
-"""Time jaxcollapse against its baselines in one run, and print the tables of docs/performance.md.
+"""Time jaxcollapse on every kind of device here. Prints Markdown, and writes JSON and a plot."""
 
-Usage: python benchmarks/run.py [WORD ...], to run only the workloads whose names hold a word.
-"""
+import argparse
+import json
+import os
+from pathlib import Path
 
-import resource
-import subprocess
-import sys
-import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Commands share the GPU.
 
-import baselines as b
-import baselines_mean as m
+import ceilings
 import jax
-import numpy as np
+from matplotlib.figure import Figure
+from measure import measure
+from workloads import SUITES
 
-import jaxcollapse as jc
-
-REPEATS = 7
-BASELINE_SECONDS = 1.0  # A slower baseline runs fewer seeds; its time is linear in them.
-
-
-class Workload(NamedTuple):
-    name: str
-    process: jc.Process
-    alphas: int
-    log_seeds: int
-    rounds: int
-    baselines: dict[str, Callable[..., b.Estimate]]
-    extra: tuple[Any, ...] = ()
-
-
-def workloads() -> list[Workload]:
-    mean, erm = jc.MeanEstimation, jc.RecursiveLearning(n=20)
-    gaussian = {"Numba": b.mean_numba, "NumPy": b.mean_numpy}
-    walks = {"Numba": b.walk_numba, "NumPy": b.walk_numpy}
-    erms = {"Numba": b.three_point_numba, "NumPy": b.three_point_numpy}
-    diagonal, root = np.arange(1.0, 101), np.random.default_rng(0).normal(size=(100, 100))
-    variants = [
-        ("student:5", mean(noise="student:5"), 18, {"Numba": b.mean_numba}, 5.0),
-        ("window:16", mean(weighting="window:16"), 18, {"Numba": m.window_numba}, 16),
-        ("pool of 100", mean(n=100), 18, {"Numba": m.pool_numba}, 100),
-        ("d = 100, diagonal", mean(covariance=diagonal), 12, {"Numba": m.diagonal_numba}, diagonal),
-        (
-            "d = 100, full",
-            mean(covariance=root @ root.T),
-            12,
-            {"NumPy": m.full_numpy},
-            root @ root.T,
-        ),
-    ]
-    return [
-        Workload("Mean", mean(), 32, 19, 1024, gaussian),
-        Workload("Mean", mean(), 1, 20, 1024, gaussian),
-        Workload("Mean, against textbook JAX", mean(), 32, 19, 1024, {"JAX": b.mean_textbook}),
-        Workload("Walk", jc.RandomWalk(), 32, 17, 4096, walks),
-        Workload("Three-point ERM, n = 20", erm, 32, 18, 1024, erms, (20,)),
-        *(
-            Workload(f"Mean, {name}", process, alphas, log_seeds, 1024, rivals, (extra,))
-            for name, process, log_seeds, rivals, extra in variants
-            for alphas in ((1, 8, 32) if "window" in name else (1, 32))
-        ),
-    ]
+COLUMNS = {
+    "Workload": lambda row: row["name"],
+    "Alphas x seeds x rounds": lambda row: (
+        " x ".join(f"{n:,}" for n in row["shape"]) + ", all" * (row["record"] == "all")
+    ),
+    "Warm (s)": lambda row: f"{row['warm_s']:.2g}",
+    "Updates/s": lambda row: f"{row['updates_per_s']:.1e}",
+    "Compile (s)": lambda row: f"{row['compile_s']:.1f}",
+    "Command (s)": lambda row: f"{row['command_s']:.1f}",
+    "Peak (MB)": lambda row: f"{row['peak_mb']:.0f}",
+    "Baseline (s)": lambda row: f"{row['baseline']} {row['baseline_s']:.2g}",
+    "Ratio": lambda row: f"{row['ratio']:.1f}x",
+    "Of ceilings": lambda row: f"{row['share_of_words']:.0%}, {row['share_of_flops']:.0%}",
+}
 
 
-def seconds(function: Callable[[], Any]) -> float:
-    started = time.perf_counter()
-    function()
-    return time.perf_counter() - started
+def markdown(row: dict) -> str:
+    def cell(column: str) -> str:
+        try:
+            return COLUMNS[column](row)
+        except KeyError:
+            return ""
+
+    return f"| {' | '.join(map(cell, COLUMNS))} |"
 
 
-def compare(work: Workload) -> str:
-    alphas = np.linspace(0, 1, work.alphas) if work.alphas > 1 else np.array([0.7])
-    record, seeds = np.arange(1, 33) * (work.rounds // 32), 2**work.log_seeds
-    ours = partial(
-        jc.sweep,
-        work.process,
-        alpha=alphas,
-        rounds=work.rounds,
-        seeds=seeds,
-        record=record,
-        progress=False,
-    )
-    first, result = seconds(ours), ours()
-    exact = result[f"{next(iter(result))}_exact"].values
-
-    rivals = {}
-    for name, baseline in work.baselines.items():
-        count = 2**11 if name == "JAX" else 2 ** (work.log_seeds - 4)
-        trial = partial(baseline, alphas, record, count, *work.extra)
-        mean, se = trial()
-        z = np.abs(mean - exact)[se < mean / 5] / np.maximum(se, 1e-6 * mean)[se < mean / 5]
-        if z.max() > 5:
-            sys.exit(f"The {name} baseline for {work.name} is wrong by {z.max():.1f} errors.")
-        while name != "JAX" and count < seeds and 2 * seconds(trial) < BASELINE_SECONDS:
-            trial = partial(baseline, alphas, record, count := 2 * count, *work.extra)
-        rivals[name] = trial, seeds / count
-
-    times: dict[str, list[float]] = {name: [] for name in ["ours", *rivals]}
-    for _ in range(REPEATS):  # In turn, so that a slow spell of the machine hits all.
-        times["ours"].append(seconds(ours))
-        for name, (trial, factor) in rivals.items():
-            times[name].append(seconds(trial) * factor)
-    warm, best = min(times.pop("ours")), min(times, key=lambda name: min(times[name]))
-    rate, rival_rate = (
-        work.alphas * seeds * work.rounds / t / 1e9 for t in (warm, min(times[best]))
-    )
-    return (
-        f"| {work.name} | {work.alphas} x 2^{work.log_seeds} x {work.rounds:,} | {first:.1f} | "
-        f"{warm:.2f} | {rate:.3g} | {best} {rival_rate:.3g} | {rate / rival_rate:.1f}x |"
-    )
-
-
-def command_line() -> None:
-    """Whole commands in new processes: the defaults, then the headline workloads."""
-    print("| Command | Seconds |\n| --- | --- |")
-    for arguments in (
-        *("--help", "mean", "walk", "pac"),
-        "mean --alpha 0:1:32 --weighting uniform --seeds 524288 --rounds 1024",
-        "walk --alpha 0:1:32 --seeds 131072 --rounds 4096",
-        "pac --alpha 0:1:32 --seeds 262144 --rounds 1024",
+def plot(devices: dict[str, dict], path: Path) -> None:
+    """Each workload's rate, with a tick at its best baseline's."""
+    height = max(len(device["rows"]) for device in devices.values())
+    figure = Figure(figsize=(10 * len(devices), 1.2 + 0.24 * height), layout="constrained")
+    for ax, (name, device) in zip(
+        figure.subplots(1, len(devices), squeeze=False)[0], devices.items()
     ):
-        command = [sys.executable, "-m", "jaxcollapse", *arguments.split()]
-        run = partial(subprocess.run, command, check=True, capture_output=True)
+        rows = device["rows"]
+        labels = [f"{row['name']} ({COLUMNS['Alphas x seeds x rounds'](row)})" for row in rows]
+        ax.barh(range(len(rows)), [row["updates_per_s"] for row in rows], log=True, color="#9cc3e4")
+        for i, row in enumerate(rows):
+            if "ratio" in row:
+                ax.plot(row["updates_per_s"] / row["ratio"], i, "k|", markersize=10)
+                right = row["updates_per_s"] / min(row["ratio"], 1)
+                ax.text(right, i, f" {row['ratio']:.1f}x", va="center", size=8)
+        ax.set_yticks(range(len(rows)), [label.replace("`", "") for label in labels], size=8)
+        ax.set(title=name, xlabel="updates a second (| is the best baseline)", ylim=(len(rows), -1))
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["main"], help=", ".join(SUITES))
+    parser.add_argument("--device", help="cpu, gpu or tpu. By default, all that JAX finds.")
+    parser.add_argument("--match", default="", help="Only workloads whose names hold this.")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
+    options = parser.parse_args()
+    chosen = [work for suite in options.suites for work in SUITES[suite]()]
+    chosen = [work for work in chosen if options.match.lower() in work.name.lower()]
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+
+    devices = {}
+    for platform in [options.device] if options.device else {jax.default_backend(): 0, "cpu": 0}:
+        name = f"{jax.local_devices(backend=platform)[0].device_kind}, JAX {jax.__version__}"
+        limits = ceilings.measure(platform)
+        devices[name] = {"ceilings": limits, "rows": (rows := [])}
         print(
-            f"| `jaxcollapse {arguments}` | {min(seconds(run) for _ in range(3)):.2f} |", flush=True
+            f"\n{name}: {limits['words']:.2g} random words and {limits['flops']:.2g} flops a second"
         )
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    print(f"\nThe largest peak memory among them is {peak:.0f} MB.")
-
-
-def cost_of_theory() -> None:
-    print("\n| Exact values, 32 alphas | Rounds | Seconds |\n| --- | --- | --- |")
-    for name, fields in {
-        "uniform": {},
-        "own gain": {"weighting": lambda t, alpha: 2 / (t + 1)},
-    }.items():
-        for rounds in (10**3, 10**5, 10**7):
-            t = np.unique(np.geomspace(1, rounds, 50).astype(int))
-            cells = [jc.MeanEstimation(a, **fields).prepare(rounds) for a in np.linspace(0, 1, 32)]
-            spent = sum(seconds(partial(cell.exact, t)) for cell in cells)
-            print(f"| {name} | {rounds:,} | {spent:.3f} |", flush=True)
+        print(f"\n| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
+        for work in chosen:
+            rows.append(measure(work, platform, limits, options.repeats))
+            print(markdown(rows[-1]), flush=True)
+            options.out.with_suffix(".json").write_text(json.dumps(devices, indent=1))
+    plot(devices, options.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:]
-    if not words:
-        command_line()
-        cost_of_theory()
-    print(f"\nJAX {jax.__version__} on {jax.default_backend()}\n")
-    print(
-        "| Workload | Alphas x seeds x rounds | First (s) | Warm (s) | G/s | Baseline G/s | Ratio |"
-    )
-    print("| --- " * 7 + "|")
-    for work in workloads():
-        if not words or any(word.lower() in work.name.lower() for word in words):
-            print(compare(work), flush=True)
+    main()

@@ -34,7 +34,9 @@ def test_the_report_gives_every_verdict_with_its_figure_and_data(tmp_path, capsy
 def test_a_broken_kernel_fails_its_verdict(tmp_path):
     """Gains that are one round late leave the estimate unbiased, but change its variance."""
     arguments = ["reproduce", "--out", str(tmp_path), "--only", "remark-1,theorem-1"]
-    done = subprocess.run([sys.executable, "-c", BROKEN, *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", BROKEN, *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 1, done.stderr
     assert done.stdout.startswith("holds     Remark 1\nfailed    Theorem 1\n")
     assert "Failed" in (tmp_path / "index.html").read_text(encoding="utf-8")

@@ -15,7 +15,9 @@ Only = Annotated[Text, option(values.names, "LIST", "Some results, such as theor
 
 @app.command()
 def reproduce(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("report"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path(
+        "report"
+    ),
     full: Annotated[bool, typer.Option("--full", help="More seeds, and finer figures.")] = False,
     only: Only = None,
 ) -> int:

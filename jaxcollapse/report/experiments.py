@@ -98,7 +98,14 @@ EXPERIMENTS = {
         PositiveUnlabelled(), 4096, {"rounds": 180, "record": "all", "epsilon": [0.05, 0.1, 0.2]}
     ),
     "finite-class": _learning(
-        problems.Singletons(7, 0.11), "erm", 100_000, n=1, alpha=0, rounds=70, record="all", epsilon=0.1
+        problems.Singletons(7, 0.11),
+        "erm",
+        100_000,
+        n=1,
+        alpha=0,
+        rounds=70,
+        record="all",
+        epsilon=0.1,
     ),
     "singletons": _learning(
         "singletons:255", ["erm", "certified"], 2048, alpha=0.8, rounds=3000, epsilon=[0.003, 0.01]

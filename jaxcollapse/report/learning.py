@@ -29,7 +29,9 @@ def lemma_2(ax: Axes, walk: xr.Dataset) -> Finding:
     )
 
 
-@claim("Theorem 5", "On three points, repeated ERM keeps an error of c*/(8n) or more.", "three-point")
+@claim(
+    "Theorem 5", "On three points, repeated ERM keeps an error of c*/(8n) or more.", "three-point"
+)
 def theorem_5(ax: Axes, erm: xr.Dataset) -> Finding:
     """It holds in every round, but only if a threshold θ labels x positive when x > θ strictly, and
     lies midway between seen points. Here n = 20.
@@ -38,7 +40,9 @@ def theorem_5(ax: Axes, erm: xr.Dataset) -> Finding:
     return Finding(
         [
             agrees("The error equals a dynamic programme's", erm, "error", erm["error_exact"]),
-            exceeds("It is above the floor", erm.sel(alpha=[0.6, 0.8]), "error", erm["error_floor"]),
+            exceeds(
+                "It is above the floor", erm.sel(alpha=[0.6, 0.8]), "error", erm["error_floor"]
+            ),
         ]
     )
 
@@ -75,7 +79,9 @@ def theorem_6(ax: Axes, explore: xr.Dataset) -> Finding:
     late, early = explore.sel(t=100_000), explore.sel(t=1000)
     return Finding(
         [
-            beats(f"It falls faster than t^(−1/4): slopes {slopes}", late, early, "error", 100**-0.25),
+            beats(
+                f"It falls faster than t^(−1/4): slopes {slopes}", late, early, "error", 100**-0.25
+            ),
             at_least("The rounds that explore are counted", explore, "error", coin),
         ]
     )
@@ -181,7 +187,9 @@ def every_round(ax: Axes, singletons: xr.Dataset, thresholds: xr.Dataset) -> Fin
         [
             at_most("The error is under the bound", certified, "error", certified["error_bound"]),
             at_most("P(L > ε) is under |H| exp(−εNₜ)", certified, "tail", certified["tail_bound"]),
-            exceeds("Plain ERM ends above it", erm.isel(t=-1), "error", certified["error_bound"][-1]),
+            exceeds(
+                "Plain ERM ends above it", erm.isel(t=-1), "error", certified["error_bound"][-1]
+            ),
             beats(slope, late, early, "error", 1000**-0.9),
         ]
     )

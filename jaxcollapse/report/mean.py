@@ -21,7 +21,9 @@ def _theory(function: Callable, result: xr.Dataset, outputs: int = 1) -> xr.Data
 @claim("Remark 1", "Weights in the simplex give unbiased estimates, at every α.", "mean")
 def remark_1(ax: Axes, mean: xr.Dataset) -> Finding:
     """The figure has α = 0.75. Cells share their noise, so their estimates stray from zero together."""
-    plot(mean.sel(alpha=0.75, weighting=["uniform", "optimal", "last"]).squeeze(), ax, metric="bias")
+    plot(
+        mean.sel(alpha=0.75, weighting=["uniform", "optimal", "last"]).squeeze(), ax, metric="bias"
+    )
     return Finding([agrees("The bias of six weightings is zero", mean, "bias", 0)])
 
 
@@ -73,7 +75,11 @@ def theorem_2(ax: Axes, mean: xr.Dataset) -> Finding:
             at_least("The variance is at least Bₜ", uniform, "mse", least),
             at_most("It is at most Bₜ/Γ(1 + α)²", uniform, "mse", most),
         ],
-        (exceeds("Near α = 1/2 it exceeds the printed upper bound", late, "mse", upper.sel(t=10_000)),),
+        (
+            exceeds(
+                "Near α = 1/2 it exceeds the printed upper bound", late, "mse", upper.sel(t=10_000)
+            ),
+        ),
     )
 
 
@@ -173,7 +179,12 @@ def best_estimator(ax: Axes, mean: xr.Dataset) -> Finding:
         [
             agrees("These gains give 1/Iₜ", optimal, "mse", floor),
             at_least("No other weighting is below it", mean, "mse", floor),
-            beats("From α = 1/4 they beat uniform weights", optimal.sel(late), uniform.sel(late), "mse"),
+            beats(
+                "From α = 1/4 they beat uniform weights",
+                optimal.sel(late),
+                uniform.sel(late),
+                "mse",
+            ),
         ]
     )
 

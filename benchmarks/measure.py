@@ -1,0 +1,105 @@
+"""Timing one workload on one kind of device."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from workloads import PROCESSES, Baseline, Workload
+
+import jaxcollapse as jc
+from jaxcollapse.engine.kernel import compile_for
+
+_BASELINE_SECONDS = 0.4  # A slower baseline runs fewer seeds; its time is linear in them.
+_ACCELERATED = ("CUDA", "textbook JAX")
+
+
+def _seconds(function: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def _check(name: str, estimate: tuple[np.ndarray, np.ndarray], result: xr.Dataset) -> None:
+    metric, (mean, se) = next(iter(result)), estimate
+    ours, our_se = result[metric].values, result[f"{metric}_se"].values
+    usable = (se < mean / 5) & (our_se < ours / 5)
+    z = (np.abs(mean - ours) / np.hypot(np.hypot(se, our_se), 1e-5 * mean + 1e-30))[usable]
+    if not z.size or z.max() > 6:
+        sys.exit(
+            f"The {name} baseline differs by {z.max(initial=0):.1f} errors, in {z.size} places."
+        )
+
+
+def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -> Callable:
+    """A function that times a checked baseline, and scales that to all the seeds."""
+    record = result["t"].values.astype(np.int64)
+    trial = partial(baseline, work.values, record)
+    count = {"textbook JAX": 2048, "NumPy": 16_384, "published": 128}.get(name, 512)
+    trial(count)
+    while name != "textbook JAX" and count < work.seeds:
+        if (factor := _BASELINE_SECONDS / _seconds(partial(trial, count))) < 2:
+            break
+        count *= 2 ** int(np.log2(min(factor, 16, 2 * work.seeds / count)))
+    _check(name, trial(count), result)
+    return lambda: _seconds(partial(trial, count)) * work.seeds / count
+
+
+def _command(arguments: list[str]) -> dict[str, float]:
+    """A whole command in a new process."""
+    started, command = time.perf_counter(), [sys.executable, "-m", "jaxcollapse", *arguments]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"jaxcollapse {' '.join(arguments)} failed.")
+    return {"command_s": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1024}
+
+
+def measure(work: Workload, platform: str, ceilings: dict[str, float], repeats: int) -> dict:
+    on_cpu, process = platform == "cpu", PROCESSES[work.command]()
+    ours = partial(jc.sweep, process, device=platform, progress=False, **work.arguments())
+    compile_for.cache_clear()
+    started = time.perf_counter()
+    result = ours()
+    first = time.perf_counter() - started
+
+    # NumPy's blocks are long, which on a long horizon takes minutes to show that it is slower.
+    usable = {
+        name: baseline
+        for name, baseline in work.baselines.items()
+        if (name != "CUDA" if on_cpu else name in _ACCELERATED and platform == "gpu")
+        and (name != "NumPy" or len(work.values) * work.rounds <= 2**17)
+    }
+    with jax.default_device(platform):
+        timers = {name: _scaled(name, baseline, work, result) for name, baseline in usable.items()}
+        timers["ours"] = partial(_seconds, ours)
+        # In turn, so that a slow spell of the machine hits all.
+        times = np.min([[timer() for timer in timers.values()] for _ in range(repeats)], 0)
+    *rivals, warm = times.tolist()
+
+    seed_rounds = work.seeds * work.rounds / warm
+    row = {
+        "name": work.name,
+        "shape": [len(work.values), work.seeds, work.rounds],
+        "record": work.record,
+        "warm_s": warm,
+        "compile_s": max(first - warm, 0),
+        "updates_per_s": len(work.values) * seed_rounds,
+    }
+    if rivals:
+        best = min(rivals)
+        row |= {"baseline": [*usable][rivals.index(best)], "baseline_s": best, "ratio": best / warm}
+    if work.words and work.flops:
+        row["share_of_words"] = work.words * seed_rounds / ceilings["words"]
+        row["share_of_flops"] = work.flops * len(work.values) * seed_rounds / ceilings["flops"]
+    if arguments := work.command_line():
+        row |= _command([*arguments, f"--device={platform}"])
+    if stats := jax.local_devices(backend=platform)[0].memory_stats():
+        row["device_peak_mb_so_far"] = stats["peak_bytes_in_use"] / 2**20
+    return row
