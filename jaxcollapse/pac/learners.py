@@ -130,10 +130,12 @@ class FinalRound(Learner):
         return space.fit(evidence, Rng(np.int32(0), [tie_breaker]))
 
 
+BUILT_IN = Erm, Explore, Disagreement, FinalRound, Certified
+
+
 def parse(value: Any) -> Learner:
     if isinstance(value, Learner):
         return value
     if isinstance(value, type):
         raise TypeError(f"learner must be an instance. Write {value.__name__}().")
-    kinds = Erm, Explore, Disagreement, FinalRound, Certified
-    return parse_named("learner", value, {kind.name: kind for kind in kinds})
+    return parse_named("learner", value, {kind.name: kind for kind in BUILT_IN})

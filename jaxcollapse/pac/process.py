@@ -88,7 +88,9 @@ class RecursiveLearning(Process):
         return LearningView(self.problem.view(self._released(state)))
 
     def faults(self, state: LearningState) -> dict[str, Array]:
-        return self.problem.space.faults(self._released(state))
+        space = self.problem.space
+        trusted = type(self.learner) in learners.BUILT_IN and not space.may_fill()
+        return {} if trusted else space.faults(self._released(state))
 
     def describe(self) -> dict[str, Metric]:
         return {

@@ -85,7 +85,11 @@ class Space(Part):
         """``fit``, for evidence whose counted labels are all ``model``'s own."""
         return self.fit(evidence, rng)
 
+    def may_fill(self) -> bool:
+        return False
+
     def faults(self, model: Array) -> dict[str, Array]:
+        """As for a process: flags for a model that is none of this class, by their messages."""
         return {}
 
 

@@ -85,6 +85,9 @@ class Line(Space):
             return jnp.clip(model, evidence.low, jnp.nextafter(evidence.high, -jnp.inf))
         return self.fit(evidence, rng)
 
+    def may_fill(self) -> bool:
+        return self.capacity > 0
+
     def faults(self, model: Array) -> dict[str, Array]:
         message = (
             "The learner gave a threshold of NaN, or its store of examples filled up. If it is "
