@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .engine.sweep import compare, sweep, trajectories
     from .mean.learn import learn_weighting
     from .mean.process import MeanEstimation
+    from .pac import learners, problems
     from .pac.process import RecursiveLearning
     from .parts import Part
     from .plotting import plot
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .random.rng import Rng
     from .results.files import load
     from .results.merge import merge
+    from .slopes import fit_slope
     from .tile import Tile
     from .walk.process import RandomWalk
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import commands, pac, refit, stored  # noqa: F401  Each adds its commands to the application.
+from . import commands, pac, refit, reproduce, stored  # noqa: F401  Each adds its commands.
 from .app import app
 
 

@@ -1,6 +1,7 @@
 """95% confidence intervals for a mean, suited to what is known about the metric."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -43,6 +44,12 @@ def interval(
     reach = np.where(runs > 1, reach, np.inf)
     below, above = np.clip(reach, 0, np.maximum(room, 0))
     return mean - below, mean + above
+
+
+def distance(estimate: Any, low: Any, high: Any, value: Any) -> Any:
+    """``estimate - value`` in standard errors, as the interval on that side implies them."""
+    reach = np.abs(np.where(value > estimate, high, low) - estimate)
+    return 1.96 * (estimate - value) / np.where(reach > 0, reach, np.inf)
 
 
 def _gamma(mean: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:

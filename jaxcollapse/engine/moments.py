@@ -59,8 +59,9 @@ def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, 
 
 def _count(events: Array, runs: Array) -> Array:
     events &= jnp.arange(events.shape[-1], dtype=np.int32) < runs
-    (count,) = _reduce([events.astype(float)], [lax.add])
-    return jnp.stack([0 * count, 0 * count + 1, jnp.minimum(count, 1), count, count], -1)
+    # XLA would store the floats before a reduction of one array, and not before one of two.
+    count, peak = _reduce([events.astype(float)] * 2, [lax.add, lax.max])
+    return jnp.stack([0 * count, 0 * count + 1, peak, count, count], -1)
 
 
 def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:

@@ -67,7 +67,10 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
     hardware, chunks = hardwares.describe(request.devices), []
     with request.precision():
         sides = tuple([cell.prepare(request.rounds) for cell in cells] for cells in sides)
-        shortcuts = [[side.shortcut(request.rounds) for side in cell] for cell in zip(*sides)]
+        shortcuts = [
+            [side.shortcut(request.rounds).recording(request.record) for side in cell]
+            for cell in zip(*sides)
+        ]
         splits = [
             [split([*pair, request.readings]) for pair in zip(cell, own)]
             for cell, own in zip(zip(*sides), shortcuts)

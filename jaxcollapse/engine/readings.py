@@ -9,7 +9,7 @@ from jax import Array
 
 from .. import checks
 from ..parts import Part
-from ..process import Metric, Process
+from ..process import Guide, Metric, Process
 
 MAX_LEVELS = 1000
 
@@ -56,6 +56,10 @@ class Readings(Part):
     def exact(self, process: Process, t: np.ndarray) -> dict[str, np.ndarray]:
         tail = None if self.levels is None else process.exact_tail(t, self.levels)
         return {**process.exact(t), **({} if tail is None else {"tail": tail})}
+
+    def guides(self, process: Process, t: np.ndarray) -> dict[str, Guide]:
+        tails = {} if self.levels is None else process.tail_guides(t, self.levels)
+        return {**process.guides(t), **tails}
 
 
 def _levels(epsilon: Any) -> np.ndarray:

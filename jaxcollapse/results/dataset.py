@@ -163,7 +163,7 @@ class Layout:
                 exact = {k: np.subtract(exact[k], b[v]) for k, v in known}
             for metric, values in exact.items():
                 put(i, f"{metric}_exact", metric, values)
-            for name, guide in {} if rivals else cells[0].guides(self._t).items():
+            for name, guide in {} if rivals else self._readings.guides(cells[0], self._t).items():
                 attrs = {"guide_for": guide.metric, "long_name": guide.label}
                 put(i, name, guide.metric, guide.values, **attrs)
         return {k: self._variable(labels[k][0], array, labels[k][1]) for k, array in arrays.items()}

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from ..engine.intervals import distance
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -111,9 +113,7 @@ def write_table(result: xr.Dataset, file: TextIO) -> None:
         own = [name for suffix in COLUMNS.values() if (name := metric + suffix) in last]
         for row, _ in zip(rows(last[own]), range(_MOST_ROWS)):
             exact = math.nan if row["exact"] is None else row["exact"]
-            # Standard errors, as the interval on that side implies them.
-            reach = abs(row["high" if exact > row["estimate"] else "low"] - row["estimate"])
-            z = 1.96 * (row["estimate"] - exact) / (reach or math.inf)
+            z = distance(row["estimate"], row["low"], row["high"], exact)
             table.add_row(
                 *(cell_text(row[dim]) for dim in swept),
                 f"{row['estimate']:.5g}",
