@@ -39,6 +39,7 @@ def _check(name: str, estimate: tuple[np.ndarray, np.ndarray], result: xr.Datase
 
 def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -> Callable:
     """A function that times a checked baseline, and scales that to all the seeds."""
+    result = result.sel(t=slice(1, None))
     record = result["t"].values.astype(np.int64)
     trial = partial(baseline, work.values, record)
     count = {"textbook JAX": 2048, "NumPy": 16_384, "published": 128}.get(name, 512)
