@@ -1,6 +1,7 @@
 """Drawing examples from a finite domain: one by one, or as a tally when there are many."""
 
 import math
+from functools import reduce
 from typing import Self
 
 import jax.numpy as jnp
@@ -48,7 +49,7 @@ class Domain(Part):
     def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
         if self.listed:
             x = draw(self.table, 0, len(self.table), rng.bits(n))
-            return Batch(x, take(self.labels, x), 1, np.arange(n, dtype=np.int32))
+            return Batch(x, _look_up(self.labels, x), 1, np.arange(n, dtype=np.int32))
         edges, points = jnp.array([0, *cuts, n], np.int32), len(self.labels)
         keys = rng.bits((len(self.table), 2))
 
@@ -74,4 +75,11 @@ def padded(masses: np.ndarray) -> np.ndarray:
 
 def draw(tables: np.ndarray, which: Array | int, size: int, words: Array) -> Array:
     """A point for each word, from one of several alias tables that lie end to end."""
-    return alias.outcome(words, take(tables, which * size + alias.column(words, size)), size)
+    return alias.outcome(words, _look_up(tables, which * size + alias.column(words, size)), size)
+
+
+def _look_up(table: np.ndarray, index: Array) -> Array:
+    """Choosing among a few entries vectorises, and reading them does not."""
+    if len(table) > 8:
+        return take(table, index)
+    return reduce(lambda found, i: jnp.where(index == i, table[i], found), range(len(table)), table[0])

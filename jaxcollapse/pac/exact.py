@@ -63,7 +63,8 @@ def _still_wrong(alpha: float, n: int, mass: float, tie: float, t: np.ndarray) -
     decay, quiet = math.exp(log_decay), math.exp(n * math.log1p(-mass) - log_decay)
     settled = (40 if alpha > 0.5 else 750) / max(-log_decay, 1e-12)
     known = (t <= MAX_UNSETTLED_ROUNDS) | (settled <= MAX_UNSETTLED_ROUNDS)
-    horizon = np.minimum(np.where(known, t, 0), math.ceil(settled))
+    # Below 1/2 a settled error has underflowed, whatever it is multiplied by.
+    horizon = np.minimum(t * known * (alpha > 0.5 or t <= settled), math.ceil(settled))
 
     kernel = _round_kernel(n, mass, alpha)
     reach = len(kernel) // 2

@@ -7,12 +7,12 @@ its down steps. Nothing was learnt about those except that they exceed the level
 independent uniforms above it. That step now goes up, which puts the walk at height 2.
 
 From height ``h`` the walk cannot reach zero in fewer than ``h`` steps, so it takes them all in
-one binomial draw. A walk that has climbed so high that its chance of ever returning is below 2^-64
-is left there. The cost is the same for any number of alphas.
+one binomial draw. It is left once the lowest surviving alpha of the sweep has a chance below 2^-64
+of ever dying.
 """
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,16 +20,15 @@ import numpy as np
 from jax import Array
 from scipy.special import logit
 
-from .. import lanes
 from ..fusion import together
-from ..process import Shortcut
 from ..random import binomial, transforms
 from ..tile import Tile
 
-_LAST_CLOCK = 10**9  # Twice this still fits in an int32.
+_LAST_CLOCK = 10**9
+NEVER = 2 * _LAST_CLOCK + 1  # Still fits in an int32.
 
 
-def escaped(height: Array, log_odds: Array | float) -> Array:
+def escaped(height: Array | int, log_odds: Array | float) -> Array:
     """Whether a walk is too high to come down by ``height``, in all 2^64 seeds but one."""
     return height * log_odds > 64 * math.log(2)
 
@@ -39,49 +38,36 @@ def escape_height(alpha: float, walks: float) -> float:
     return (64 * math.log(2) + math.log(walks)) / float(logit(alpha)) if alpha > 0.5 else math.inf
 
 
-class Survival(NamedTuple):
-    alive: Array
-
-
-class _Walker(NamedTuple):
+class Walker(NamedTuple):
     level: Array  # As log-odds, which float32 resolves finely near 0, 1/2 and 1.
     clock: Array
     height: Array
     moves: Array
 
-
-class CriticalWalk(Shortcut):
-    tile_shape: ClassVar[tuple[int, int]] = (64, 32768)
-
-    log_odds: float
-
-    def start(self, tile: Tile) -> _Walker:
-        word = tile.streams.words(0)[0]
-        level = transforms.exponential(~word) - transforms.exponential(word)
-        one = jnp.ones(tile.seeds, np.int32)
-        return _Walker(level, one, one, one)
-
-    def advance(self, carry: _Walker, t0: Array, t1: Array, tile: Tile) -> _Walker:
-        def pending(walker: _Walker) -> Array:
-            undecided = (walker.level <= jnp.max(self.log_odds)) & ~escaped(
-                walker.height, walker.level
-            )
-            return undecided & (walker.clock <= t1)
-
-        return lanes.serve(pending, lambda w, part: _move(w, t1, part), carry, tile, width=128)
-
-    def states(self, carry: _Walker, t: Array, tile: Tile) -> Survival:
-        return Survival(carry.level <= jnp.asarray(self.log_odds)[:, None])
+    @classmethod
+    def retired(cls, seeds: int) -> "Walker":
+        """One that never moves, and lets every alpha survive."""
+        zeros = jnp.zeros(seeds, np.int32)
+        return cls(jnp.full(seeds, -jnp.inf), zeros + NEVER, zeros, zeros)
 
 
-def _move(walker: _Walker, t: Array, tile: Tile) -> _Walker:
-    """Raise the level if the walk is at zero, then try a jump.
+def is_safe(walker: Walker, log_odds: Array) -> Array:
+    """Whether the walk at an alpha above the level has escaped, going by what is known of it.
 
-    Jumps may pass round ``t``, as they leave the level alone. A rise after ``t`` has to wait.
+    From height ``h`` it returns with a chance of ``exp(-h log_odds)``. It is two steps higher than
+    the walker for each down step that is an up step at that alpha, which each is with ``share``.
     """
+    share = -jnp.expm1(walker.level - log_odds) / (1 + jnp.exp(-log_odds))
+    downs = (walker.clock - walker.height) / 2
+    gain = -downs * share * jnp.expm1(-2 * log_odds)
+    return (log_odds > 0) & escaped(1, (walker.height + 1e-9) * log_odds + gain)
+
+
+def move(walker: Walker, tile: Tile) -> Walker:
+    """Raise the level if the walk is at zero, then try a jump."""
     level, clock, height, moves = walker
     words = together(*tile.streams.words(moves)[:3])
-    free = ((height > 0) | (clock <= t)) & (clock <= _LAST_CLOCK)
+    free = clock <= _LAST_CLOCK
 
     gap = jnp.expm1(transforms.exponential(words[2]) / (clock // 2).astype(float))
     rise = free & (height == 0)
@@ -91,7 +77,7 @@ def _move(walker: _Walker, t: Array, tile: Tile) -> _Walker:
     rarer = binomial.attempt(words[0], words[1], height, jax.nn.sigmoid(-jnp.abs(level)))
     ups = jnp.where(level > 0, height - rarer, rarer)
     jump = free & (rarer >= 0)
-    return _Walker(
+    return Walker(
         level,
         jnp.where(jump, clock + height, clock),
         jnp.where(jump, 2 * ups, height),
