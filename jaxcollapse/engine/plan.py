@@ -18,7 +18,7 @@ from .probe import Probe, probe
 from .request import Request
 from .structure import Arguments, Split, split
 
-CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 64)
+CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 80, 104, 128)
 SEED_COUNTS = tuple(32 * 4**k for k in range(9))
 
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
@@ -167,7 +167,8 @@ def _most_cells(found: Probe, shape: tuple[int, int] | None) -> int:
             f"One run keeps and draws {(state + draws) / 2**20:,.0f} MiB; the limit is "
             f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
         )
-    return max((n for n in CELL_COUNTS if n <= 32 and n * state <= 2**19), default=1)
+    most = CELL_COUNTS[-1] if state == 4 else 32  # More cells share the cost of their draws.
+    return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
 
 
 def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
@@ -175,7 +176,7 @@ def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
     if shape:  # The shortcut knows its own needs, but not how many metrics a sweep adds.
         fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * found.columns))
     else:
-        by_state = _TILE_STATE_BYTES / (cells * state)
+        by_state = _TILE_STATE_BYTES / (min(cells, 32) * state)
         # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
         by_state = max(by_state, min(256, 8 * by_state))
         fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(draws, 1))

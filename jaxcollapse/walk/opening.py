@@ -36,7 +36,7 @@ class _Walks(NamedTuple):
 
 
 class FastWalk(Shortcut):
-    tile_shape: ClassVar[tuple[int, int]] = (32, 8192)
+    tile_shape: ClassVar[tuple[int, int]] = (128, 8192)
 
     log_odds: float
     rounds: np.ndarray
