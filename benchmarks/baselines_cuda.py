@@ -1,4 +1,4 @@
-"""Hand-written CUDA for the mean and the walk, through CuPy: a thread a seed, alphas in registers."""
+"""Hand-written CUDA for the mean and the walk, through CuPy. A thread plays one seed."""
 
 from collections.abc import Callable
 from functools import cache

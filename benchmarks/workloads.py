@@ -112,7 +112,7 @@ def _three_point(*shape: Any) -> Workload:
 def _learning(problem: str, learner: str, *shape: Any, **fields: Any) -> Workload:
     fields = {"problem": problem, "learner": learner, "n": 10} | fields
     notes = "".join(
-        f", {k} = {v}" for k, v in fields.items() if k == "ties" or k == "n" and v != 10
+        f", {k} = {v}" for k, v in fields.items() if k == "ties" or (k == "n" and v != 10)
     )
     return Workload(f"`{learner}` on `{problem}`{notes}", "pac", fields, *shape, record=None)
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from .plotting import plot
     from .process import Guide, Metric, Process, Shortcut
     from .random.rng import Rng
+    from .refit.categorical import CategoricalRefit
+    from .refit.gaussian import GaussianRefit
+    from .refit.regression import RegressionRefit
     from .results.files import load
     from .results.merge import merge
     from .slopes import fit_slope

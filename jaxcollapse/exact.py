@@ -36,6 +36,7 @@ from .pac.bounds import (
     smallest_positive_error,
 )
 from .pac.exact import erm_floor, three_point_main, three_point_rest
+from .refit.expectation import refit_expectation
 from .theory import by_alpha
 from .walk.exact import walk_limit, walk_survival
 
@@ -53,6 +54,7 @@ __all__ = [
     "midpoint_error",
     "optimal_rate",
     "optimal_variance",
+    "refit_expectation",
     "sample_size",
     "singleton_failure",
     "smallest_positive_error",

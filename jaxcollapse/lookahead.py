@@ -121,9 +121,9 @@ class Lookahead(Shortcut):
             streams = tile.select(seed).streams
             state = jax.tree.map(lambda a, b: jnp.where(fresh, take(a, seed), b), begun, state)
 
-            def one(rng: Rng, cell: Array, fresh: Array, seed: Array, *rest: Any) -> Event:
+            def one(rng: Rng, cell: Array, fresh: Array, seed: Array, *kept: Any) -> Event:
                 lane = Lane(cell, fresh, streams._replace(seed_low=seed))
-                return self.event(process, lane, *rest, rng)
+                return self.event(process, lane, kept[0], kept[1], rng)
 
             return _draw_and_map(
                 one, streams, count, _EVENT, cell, fresh, streams.seed_low, state, scratch
@@ -170,7 +170,7 @@ class Lookahead(Shortcut):
 
 def _draw_and_map(function: Callable, streams: Streams, count: Array, site: int, *rest: Any) -> Any:
     """``function(rng, *rest)`` for each seed, on the ``count``-th set of its random words."""
-    asked = []
+    asked: list[tuple[int, ...]] = []
 
     def dry_run(*rest: Any) -> None:
         function(rng := Rng(0), *rest)

@@ -56,12 +56,13 @@ class Noise(Named):
 
 class Gaussian(Noise):
     name = "gaussian"
+    modal: bool = derived(False)
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
-        return rng.normal(shape)
+        return rng.modal(shape) if self.modal else rng.normal(shape)
 
     def average(self, rng: Rng, n: int, shape: tuple[int, ...]) -> Array:
-        return rng.normal(shape) * n**-0.5
+        return self.sample(rng, shape) * n**-0.5
 
 
 class Uniform(Noise):

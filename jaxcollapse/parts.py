@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
@@ -28,9 +28,9 @@ class PerCell(NamedTuple):
     array: np.ndarray
 
 
-def derived(default: Any = None) -> Any:
+def derived(default: Any = None, init: Literal[False] = False) -> Any:
     """Declare a field that ``prepare`` fills in on the host, and that users cannot set."""
-    return dataclasses.field(default=default, init=False, repr=False)
+    return dataclasses.field(default=default, init=init, repr=False)
 
 
 def converted(default: Any, convert: Callable[[Any], Any]) -> Any:
@@ -71,7 +71,7 @@ def _coerce(field: dataclasses.Field, value: Any) -> Any:
     return value
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(derived,))
 class Part:
     """A frozen dataclass that a sweep can look into. Subclasses need no decorator.
 

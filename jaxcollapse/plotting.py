@@ -41,7 +41,8 @@ def plot(result: xr.Dataset, ax: Any = None, *, metric: str | None = None) -> Fi
         metric: By default the main one.
     """
     metrics = metrics_of(result)
-    metric = checks.choice("metric", metric or metrics[0], metrics)
+    preferred = [name for name in metrics if "plot" in result[name].attrs]
+    metric = checks.choice("metric", metric or [*preferred, *metrics][0], metrics)
     x, colour, panel_dims = _roles(result, metric)
     result = (result if x in result.dims else result.expand_dims(x)).sortby(x)
     panels = [dict(zip(panel_dims, i)) for i in np.ndindex(*(result.sizes[d] for d in panel_dims))]

@@ -65,7 +65,7 @@ class Process(Part):
         own = vars(cls).keys()
         outdated = {"shortcut"} if own & {"observe", "view"} else set()
         if own & {"start", "step"}:
-            outdated = {"shortcut", "exact", "exact_tail", "guides"}
+            outdated = {"shortcut", "exact", "exact_tail", "guides", "tail_guides"}
         for name in outdated - own:
             setattr(cls, name, getattr(Process, name))
 
@@ -112,6 +112,10 @@ class Process(Part):
         """Limits and bounds at the rounds ``t``, by the name they take in the result."""
         return {}
 
+    def tail_guides(self, t: np.ndarray, epsilon: np.ndarray) -> Mapping[str, Guide]:
+        """The same for the metric ``tail``, over rounds and levels."""
+        return {}
+
     def shortcut(self, rounds: int) -> "Shortcut":
         """How to get through many rounds. The default plays ``step`` in every one."""
         return Shortcut()
@@ -126,6 +130,10 @@ class Shortcut(Part):
 
     tile_shape: ClassVar[tuple[int, int] | None] = None
     """The most cells and seeds to run together on a CPU core. By default, what fits its cache."""
+
+    def recording(self, record: np.ndarray) -> Self:
+        """A copy that knows the recorded rounds, if it needs to (on the host)."""
+        return self
 
     def start(self, tile: "Tile") -> Any:
         """The carry after the first round."""

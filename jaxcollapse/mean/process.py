@@ -13,11 +13,14 @@ from ..contamination import Contamination
 from ..origins import Origins
 from ..parts import REQUIRED, converted, derived
 from ..process import Metric, Process, Shortcut
+from ..random import modes
 from ..random.rng import Rng
 from ..weightings import OneStep, Window
+from ..weightings.gains import Harmonic
 from . import variance
 from .blocks import LinearBlocks
 from .chains import WIDEST_WINDOW, PoolChain, WindowChain
+from .late import LateBlocks
 
 MAX_POOL = 10**9
 MAX_POOL_DRAWS = 10**6
@@ -99,12 +102,16 @@ class MeanEstimation(Process):
         contamination.check_rounds(rounds)
         if not self.weighting.equivariant:
             self._check_resolution(math.sqrt(variances.max() / (self.n or 1)) / rounds)
+        noise = self.noise.prepare(axes)
+        if type(noise) is noises.Gaussian and (fixed or not self.n):
+            # Up to that round the draws are the same, and a short run compiles sooner without.
+            noise = noise.replace(modal=rounds > modes.FIRST)
         return self.replace(
             d=d,
             mu=np.asarray(self.mu, float).squeeze(),
             covariance=0.0,  # Kernels read its decomposition instead.
             weighting=self.weighting.prepare(contamination, rounds),
-            noise=self.noise.prepare(axes),
+            noise=noise,
             contamination=contamination,
             mixing=Origins.build(self.n, contamination) if self.n and not fixed else None,
             deviations=np.sqrt(variances),
@@ -195,7 +202,9 @@ class MeanEstimation(Process):
     def shortcut(self, rounds: int) -> Shortcut:
         if isinstance(self.weighting, OneStep):
             if not self.mixing:
-                return LinearBlocks()
+                steady = type(self.weighting) is Harmonic and not self.contamination.schedule
+                modal = getattr(self.noise, "modal", False)
+                return LateBlocks() if steady and modal else LinearBlocks()
             if self.mixing.table is not None and self.d == 1:
                 return PoolChain()
         if (

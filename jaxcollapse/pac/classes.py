@@ -44,7 +44,7 @@ class Singletons(FiniteClass):
 
     name = "singletons"
     points: int = REQUIRED
-    masses: np.ndarray | None = None
+    masses: np.ndarray | float | None = None
     truth: Any = converted(-1, concept)
 
     def vc_dimension(self) -> int:
@@ -56,7 +56,7 @@ class Singletons(FiniteClass):
         return np.diag(np.arange(size) < self.points)
 
     def point_masses(self, points: int) -> np.ndarray:
-        masses = self.masses
+        masses: Any = self.masses
         if masses is None:
             masses = np.geomspace(1, 1e-4, self.points)
             masses *= min(0.02, 0.9 / masses.sum())

@@ -1,17 +1,17 @@
 """Drawing examples from a finite domain: one by one, or as a tally when there are many."""
 
-import math
 from functools import reduce
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from ..lanes import take
 from ..parts import Part
 from ..random import alias
-from ..random.binomial import binomial
+from ..random.multinomial import multinomial
 from ..random.rng import Rng
 from .protocol import Batch
 
@@ -23,8 +23,7 @@ class Domain(Part):
 
     Attributes:
         labels: The true ones.
-        table: For listing: an alias table. For a tally: at each level of a binary tree over the
-            points, each node's share for its first child; or minus that for the second, if smaller.
+        table: An alias table to list examples from, or the masses for a tally.
     """
 
     labels: np.ndarray
@@ -32,39 +31,23 @@ class Domain(Part):
 
     @classmethod
     def build(cls, masses: np.ndarray, labels: np.ndarray, n: int) -> Self:
-        masses = padded(masses)
         if n < min(max(_FEWEST_TALLIED, 8 * len(masses)), _MOST_LISTED):
-            return cls(labels, alias.table(masses))
-        shares = np.zeros((int(math.log2(len(masses))), len(masses) // 2))
-        for level, row in enumerate(shares):
-            first, second = masses.reshape(2**level, 2, -1).sum(2).T
-            total = np.maximum(first + second, 1e-300)
-            row[: 2**level] = np.where(first <= second, first / total, -second / total)
-        return cls(labels, shares)
+            return cls(labels, alias.table(padded(masses)))
+        return cls(labels, masses)
 
     @property
     def listed(self) -> bool:
-        return self.table.ndim == 1
+        return self.table.dtype == np.uint32
 
     def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
         if self.listed:
             x = draw(self.table, 0, len(self.table), rng.bits(n))
             return Batch(x, _look_up(self.labels, x), 1, np.arange(n, dtype=np.int32))
         edges, points = jnp.array([0, *cuts, n], np.int32), len(self.labels)
-        keys = rng.bits((len(self.table), 2))
-
-        def split(level: Array, counts: Array) -> Array:
-            share, counts = take(self.table, level), counts[:, : counts.shape[1] // 2]
-            fewer = binomial(keys[level], counts, jnp.abs(share))
-            first = jnp.where(jnp.signbit(share), counts - fewer, fewer)
-            return jnp.stack([first, counts - first], -1).reshape(len(counts), -1)
-
-        counts = jnp.pad(jnp.diff(edges)[:, None], ((0, 0), (0, 2 * self.table.shape[1] - 1)))
-        counts = lax.fori_loop(0, len(self.table), split, counts)[:, :points]
-        x = np.tile(np.arange(points, dtype=np.int32), len(counts))
-        return Batch(
-            jnp.asarray(x), take(self.labels, x), counts.ravel(), edges[:-1].repeat(points)
-        )
+        keys, masses = rng.bits((len(cuts) + 1, 2)), jnp.asarray(self.table)
+        counts = jax.vmap(multinomial, (0, 0, None))(keys, jnp.diff(edges), masses).ravel()
+        x = jnp.tile(jnp.arange(points, dtype=np.int32), len(keys))
+        return Batch(x, take(self.labels, x), counts, edges[:-1].repeat(points))
 
 
 def padded(masses: np.ndarray) -> np.ndarray:
@@ -82,4 +65,6 @@ def _look_up(table: np.ndarray, index: Array) -> Array:
     """Choosing among a few entries vectorises, and reading them does not."""
     if len(table) > 8:
         return take(table, index)
-    return reduce(lambda found, i: jnp.where(index == i, table[i], found), range(len(table)), table[0])
+    return reduce(
+        lambda found, i: jnp.where(index == i, table[i], found), range(len(table)), table[0]
+    )

@@ -86,7 +86,7 @@ class FiniteClass(Problem):
         masses = np.ones(points) / points if given is None else given.astype(float)
         if masses.shape != (points,):
             raise ValueError(
-                f"masses must have {points:,} entries, one for each point; got shape {masses.shape}."
+                f"masses must have {points:,} entries, one a point; got shape {masses.shape}."
             )
         if masses.min() < 0 or abs(masses.sum() - 1) > 1e-6:
             raise ValueError(

@@ -166,7 +166,7 @@ class Learner(Named):
         return ()
 
 
-def contaminate(natural: Batch, alpha: Array, model: Array, space: Space, rng: Rng) -> Batch:
+def contaminate(natural: Batch, alpha: Any, model: Array, space: Space, rng: Rng) -> Batch:
     """Let ``model`` label each example with probability ``alpha``."""
     x, y, count, index = natural
     wrong = alpha * jnp.where(model == space.coin, 0.5, space.predict(model, x) != y)

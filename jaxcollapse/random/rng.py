@@ -39,6 +39,10 @@ class Rng:
         """Standard normal. The largest possible magnitude is 6.76."""
         return self._draw("normal", shape)
 
+    def modal(self, shape: Shape = ()) -> Array:
+        """Standard normal too, for a shortcut that skips most of the draws: see ``modes``."""
+        return self._draw("modal", shape)
+
     def bits(self, shape: Shape = ()) -> Array:
         """Uniform uint32 words."""
         return self._draw("bits", shape)
@@ -72,7 +76,7 @@ class Rng:
         """An ordinary key, for ``jax.random`` and for draws inside a loop of your own."""
         return jax.random.wrap_key_data(self.bits(2), impl="threefry2x32")
 
-    def _draw(self, kind: Literal["bits", "normal"], shape: Shape) -> Array:
+    def _draw(self, kind: Literal["bits", "normal", "modal"], shape: Shape) -> Array:
         draw = Draw(kind, (shape,) if isinstance(shape, int) else tuple(shape))
         if get_opaque_trace_state() != self._trace:
             raise ValueError(

@@ -31,12 +31,13 @@ class Purpose(IntEnum):
     STEP = 0
     START = 1
     SHORTCUT = 2
+    MODES = 3
 
 
 class Draw(NamedTuple):
     """What one call of an ``Rng`` method asks for."""
 
-    kind: Literal["bits", "normal"]
+    kind: Literal["bits", "normal", "modal"]
     shape: tuple[int, ...]
 
     @property
@@ -81,7 +82,7 @@ class Streams(NamedTuple):
             return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), draw.dtype)
         elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
         words = together(*self._words(groups[:, None, None], elements[:, None], purpose))
-        if draw.kind == "normal":
+        if draw.kind != "bits":
             values = normal_pair(jnp.stack(words[::2], 1), jnp.stack(words[1::2], 1), axis=2)
         else:
             values = jnp.stack(words, 1)

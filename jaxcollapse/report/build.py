@@ -40,8 +40,9 @@ def reproduce(
     def run(name: str) -> xr.Dataset:
         say(f"Running {name}")
         process, seeds, arguments = EXPERIMENTS[name]
-        stored = {"out": out / "data" / f"{name}.nc", "overwrite": True, "progress": full and None}
-        return sweep(process, seeds=seeds * FULL**full, **stored, **arguments)
+        path = out / "data" / f"{name}.nc"
+        arguments = arguments | {"out": path, "overwrite": True, "progress": full and None}
+        return sweep(process, seeds=seeds * FULL**full, **arguments)
 
     def examine(claim: checks.Claim) -> Section:
         figure = Figure(figsize=(6, 4), layout="constrained")

@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """``examine(axes, *results)`` draws the figure and makes the checks. Its docstring is a note."""
+    """``examine(axes, *results)`` draws a figure and makes the checks. Its docstring is shown."""
 
     title: str
     statement: str

@@ -1,5 +1,7 @@
 """Section 3 of the paper, the note on finite classes, and the second open question."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from .checks import Finding, agrees, at_least, at_most, beats, claim, exceeds
 from .experiments import EPOCH_TARGETS, PROOF_EPOCHS
 
 
-def _with_guide(result: xr.Dataset, metric: str, label: str, values: xr.DataArray) -> xr.Dataset:
+def _with_guide(result: xr.Dataset, metric: str, label: str, values: Any) -> xr.Dataset:
     return result.assign(guide=values.assign_attrs(guide_for=metric, long_name=label))
 
 
@@ -151,8 +153,8 @@ def theorem_7(ax: Axes, disagreement: xr.Dataset) -> Finding:
     "finite-class",
 )
 def finite_class(ax: Axes, erm: xr.Dataset) -> Finding:
-    """The class makes the bound nearly tight: seven hypotheses are each wrong on a mass of 0.11, and
-    win ties against the truth. ε is 0.1, and round t has m = t + 1 examples.
+    """The class makes the bound nearly tight: seven hypotheses are each wrong on a mass of 0.11,
+    and win ties against the truth. ε is 0.1, and round t has m = t + 1 examples.
     """
     erm = erm.squeeze("epsilon").drop_vars("tail_bound_if_natural")
     erm["tail_exact"] = "t", exact.singleton_failure(7, 0.11, erm["t"].values + 1)

@@ -37,6 +37,8 @@ class Layout:
             first = kinds[chunks[0].cells[0]]
             scale = {True: "log", False: "linear", None: "auto"}[first.log]
             self._descriptions[name] = {"long_name": first.label or name, "scale": scale}
+            if any(kind.plot for kind in kinds):
+                self._descriptions[name]["plot"] = "default"
             shape = list(map(max, zip(*(chunk.kernel.metrics[name].shape for chunk in chunks))))
             own = zip(first.dims or [f"{name}_{i}" for i in range(len(shape))], shape)
             self._sizes[name] = dict([*zip(grid.axes, grid.shape), ("t", len(self._t)), *own])

@@ -28,7 +28,7 @@ _LAST_CLOCK = 10**9
 NEVER = 2 * _LAST_CLOCK + 1  # Still fits in an int32.
 
 
-def escaped(height: Array | int, log_odds: Array | float) -> Array:
+def escaped(height: Array, log_odds: Array | float) -> Array:
     """Whether a walk is too high to come down by ``height``, in all 2^64 seeds but one."""
     return height * log_odds > 64 * math.log(2)
 
@@ -60,7 +60,7 @@ def is_safe(walker: Walker, log_odds: Array) -> Array:
     share = -jnp.expm1(walker.level - log_odds) / (1 + jnp.exp(-log_odds))
     downs = (walker.clock - walker.height) / 2
     gain = -downs * share * jnp.expm1(-2 * log_odds)
-    return (log_odds > 0) & escaped(1, (walker.height + 1e-9) * log_odds + gain)
+    return (log_odds > 0) & escaped((walker.height + 1e-9) * log_odds + gain, 1)
 
 
 def move(walker: Walker, tile: Tile) -> Walker:

@@ -60,7 +60,9 @@ class FastWalk(Shortcut):
             waiting = walker._replace(clock=jnp.where(undecided, 0, walker.clock))
             return lanes.serve(lambda w: w.clock == 0, _at_critical_level, waiting, tile, width=128)
 
-        return _Walks(when(self.rounds > OPENING, hand_over, Walker.retired(tile.seeds)), deaths)
+        return _Walks(
+            when(jnp.greater(self.rounds, OPENING), hand_over, Walker.retired(tile.seeds)), deaths
+        )
 
     def advance(self, carry: _Walks, t0: Array, t1: Array, tile: Tile) -> _Walks:
         def pending(walks: _Walks) -> Array:
@@ -75,7 +77,11 @@ class FastWalk(Shortcut):
             return _Walks(walker._replace(clock=clock), deaths)
 
         goal = self._goal(t1)
-        return when(goal > self._goal(t0), lambda walks: lanes.serve(pending, work, walks, tile, width=128), carry)
+        return when(
+            goal > self._goal(t0),
+            lambda walks: lanes.serve(pending, work, walks, tile, width=128),
+            carry,
+        )
 
     def states(self, carry: _Walks, t: Array, tile: Tile) -> Survival:
         return Survival(t < carry.deaths)

@@ -26,6 +26,14 @@ BUILT_IN = PROCESSES | {
     "vector": jc.MeanEstimation(covariance=np.eye(3) + 1, with_covariance=True, schedule="ramp:9"),
     "matrix": jc.MeanEstimation(weighting=np.eye(100), noise="laplace"),
     "wide window": jc.MeanEstimation(weighting="window:50", n=10**6),
+    "gaussian refit": jc.GaussianRefit(n=10, d=13, workflow="subsample"),
+    "categorical refit": jc.CategoricalRefit(n=10, probabilities="zipf:20"),
+    "regression refit": jc.RegressionRefit(n=20, d=2),
+    "threshold erm": jc.RecursiveLearning(n=10, problem="threshold", ties="random"),
+    "finite certified": jc.RecursiveLearning(n=10, problem="intervals:9", learner="certified"),
+    "explore": jc.RecursiveLearning(n=10, problem="threshold", learner="explore"),
+    "disagreement": jc.RecursiveLearning(n=1000, problem="intervals:9", learner="disagreement"),
+    "final-round": jc.RecursiveLearning(n=10, learner="final-round", with_empirical=True),
 }
 H100 = 1024, 60 * 2**30  # The scale of its tiles, and the memory that JAX takes.
 
@@ -100,7 +108,9 @@ def test_a_seed_gives_the_same_run_on_an_accelerator_as_on_the_cpu(process):
 @pytest.mark.parametrize("process", BUILT_IN.values(), ids=list(BUILT_IN))
 def test_kernels_lower_for_accelerators_in_float32(process, monkeypatch):
     monkeypatch.setattr(hardware, "describe", lambda devices: hardware.Hardware(devices, *H100))
-    request = Request.parse(process.first_round, rounds=100, seeds=10**8)
+    request = Request.parse(
+        process.first_round, rounds=100 + 900 * (process is BUILT_IN["mean"]), seeds=10**8
+    )
     sides = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).sides
     chunk = plan.build(sides, request, reduce=True).chunks[0]
     carry = chunk.kernel.empty_carry(chunk.arguments)

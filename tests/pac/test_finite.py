@@ -138,7 +138,7 @@ def test_certified_recovers_where_theorem_5_stalls():
 
 
 def test_the_positive_unlabelled_learner_meets_lemma_3():
-    """The first interval that covers the positives starts at 0: only unlabelled points refute it."""
+    """The first interval to cover the positives starts at 0: only unlabelled points refute it."""
     problem = jc.problems.Intervals(40).prepare(Setting(0, 1, 0, "lowest"), None)
     space, truth = problem.space, problem.hypotheses[problem.truth]
     epsilon = delta = 0.1
