@@ -22,7 +22,10 @@ COMPILER_OPTIONS = {
     # Each core has its own tile, so threads inside an operation only get in the way.
     "xla_cpu_multi_thread_eigen": False,
     # Code motion would lift the work out of fusion.when, and adds many tiny kernels to compile.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+    # Hoisting takes a loop around other loops for a small one, and compiles it to slower code.
+    "xla_disable_hlo_passes": (
+        "cpu-parallel-task-assigner,while-loop-invariant-code-motion,small-while-loop-hoisting"
+    ),
     # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }

@@ -13,6 +13,7 @@ from ..tile import Runs, Tile
 from ..weightings.gains import Harmonic
 
 _SHORTEST_LEAP = 6  # Fewer rounds are quicker one by one.
+_FEW_SEEDS = 512
 _DEGREES = 6
 _FEWEST_CELLS = 16  # With fewer, the full product is as quick.
 _ROUNDING = 2**-21
@@ -22,9 +23,17 @@ class LinearBlocks(Shortcut):
     """``y += sum_k w_k u_k - loss * y``, where the sum is one matrix product for all cells.
 
     It is an increment because the kept fraction, ``1 - loss``, rounds to 1 in late rounds.
+
+    Attributes:
+        short: Whether there are so few rounds that, for few seeds, compiling would take longest.
     """
 
+    short: bool = False
+
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
+        if self.short and tile.seeds <= _FEW_SEEDS:
+            return tile.steps(carry, t0, t1)
+
         def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:
             gains, memory = block_gains(states.memory, rounds, wanted, tile)
             natural = tile.map_cells(lambda cell: cell.contamination.natural(rounds.astype(float)))

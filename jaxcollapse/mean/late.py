@@ -53,4 +53,4 @@ def _leap(y: Array, after: Array, tile: Tile) -> Array:
     loss, *sums = (x.reshape(-1, *[1] * (y.ndim - 1)) for x in together(loss, *sums))
     drawn = modes.modes(tile.streams, tile.step_draws[0], 0, after)
     noise = tile.map_rounds(tile.process.draw_noise, jnp.zeros(len(BASIS), np.int32), [drawn])
-    return y + (sum(total * mode for total, mode in zip(sums, noise)) - loss * y)
+    return y + (sum(total * mode for total, mode in zip(sums, together(*noise))) - loss * y)

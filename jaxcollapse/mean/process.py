@@ -204,7 +204,8 @@ class MeanEstimation(Process):
             if not self.mixing:
                 steady = type(self.weighting) is Harmonic and not self.contamination.schedule
                 modal = getattr(self.noise, "modal", False)
-                return LateBlocks() if steady and modal else LinearBlocks()
+                short = rounds <= modes.FIRST and self.d == 1
+                return LateBlocks() if steady and modal else LinearBlocks(short)
             if self.mixing.table is not None and self.d == 1:
                 return PoolChain()
         if (

@@ -5,11 +5,10 @@ its *modes*. The rounds are then still independent standard normals. A sum whose
 in the round depends on the modes alone, so it needs four draws and not 32.
 """
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from ..fusion import when
+from ..fusion import together, when
 from .streams import Draw, Purpose, Streams
 
 SPAN = 32
@@ -26,10 +25,9 @@ def modes(streams: Streams, draw: Draw, site: int, after: Array) -> Array:
 
 def with_modes(values: Array, streams: Streams, draw: Draw, site: int, after: Array) -> Array:
     def exchange(values: Array) -> Array:
-        own = jnp.tensordot(BASIS, values, 1, precision=lax.Precision.HIGHEST)
-        change = modes(streams, draw, site, after) - own
-        return values + sum(
-            np.reshape(row, (-1, *[1] * x.ndim)) * x for row, x in zip(BASIS, change)
-        )
+        rows, fresh = BASIS.astype(values.dtype), modes(streams, draw, site, after)
+        own = (sum(b * value for b, value in zip(row, values)) for row in rows)
+        changes = together(*(new - old for new, old in zip(fresh, own)))
+        return values + sum(row.reshape(-1, *[1] * x.ndim) * x for row, x in zip(rows, changes))
 
     return when(after >= FIRST, exchange, values)

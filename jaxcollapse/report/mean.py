@@ -20,10 +20,8 @@ def _theory(function: Callable, result: xr.Dataset, outputs: int = 1) -> xr.Data
 
 @claim("Remark 1", "Weights in the simplex give unbiased estimates, at every α.", "mean")
 def remark_1(ax: Axes, mean: xr.Dataset) -> Finding:
-    """The figure has α = 0.75. Cells share their noise, so their estimates stray from zero together."""
-    plot(
-        mean.sel(alpha=0.75, weighting=["uniform", "optimal", "last"]).squeeze(), ax, metric="bias"
-    )
+    """The figure has α = 0.75. Cells share their noise, so they stray from zero together."""
+    plot(mean.sel(alpha=0.75, weighting=["uniform", "optimal"]).squeeze(), ax, metric="bias")
     return Finding([agrees("The bias of six weightings is zero", mean, "bias", 0)])
 
 

@@ -40,6 +40,7 @@ class FastWalk(Shortcut):
 
     log_odds: float
     rounds: np.ndarray
+    short: bool  # Whether the opening is all, and the rest need not be compiled.
 
     def start(self, tile: Tile) -> _Walks:
         def four_steps(group: Array, heights: Array) -> Array:
@@ -54,17 +55,19 @@ class FastWalk(Shortcut):
         heights = jnp.zeros((tile.cells, tile.seeds), np.int32)
         heights = lax.fori_loop(0, groups, four_steps, heights)
         deaths = jnp.where(heights > 0, NEVER, (4 * groups + heights).clip(1))
-
-        def hand_over(walker: Walker) -> Walker:
+        walker = Walker.retired(tile.seeds)
+        if not self.short:
             undecided = jnp.any((heights > 0) & ~escaped(heights, self._by_cell), 0)
-            waiting = walker._replace(clock=jnp.where(undecided, 0, walker.clock))
-            return lanes.serve(lambda w: w.clock == 0, _at_critical_level, waiting, tile, width=128)
-
-        return _Walks(
-            when(jnp.greater(self.rounds, OPENING), hand_over, Walker.retired(tile.seeds)), deaths
-        )
+            walker = walker._replace(clock=jnp.where(undecided, 0, walker.clock))
+            walker = lanes.serve(
+                lambda w: w.clock == 0, _at_critical_level, walker, tile, width=128
+            )
+        return _Walks(walker, deaths)
 
     def advance(self, carry: _Walks, t0: Array, t1: Array, tile: Tile) -> _Walks:
+        if self.short:
+            return carry
+
         def pending(walks: _Walks) -> Array:
             return walks.walker.clock <= goal
 

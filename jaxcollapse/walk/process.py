@@ -12,7 +12,7 @@ from ..parts import REQUIRED
 from ..process import Guide, Metric, Process, Shortcut
 from ..random.rng import Rng
 from . import exact
-from .opening import FastWalk, Survival
+from .opening import OPENING, FastWalk, Survival
 
 
 class WalkState(NamedTuple):
@@ -52,4 +52,4 @@ class RandomWalk(Process):
         return {"survival_limit": Guide("survival", "limit max(0, 2α − 1)", limit)}
 
     def shortcut(self, rounds: int) -> Shortcut:
-        return FastWalk(float(logit(self.alpha)), np.array(rounds))
+        return FastWalk(float(logit(self.alpha)), np.array(rounds), rounds <= OPENING)
