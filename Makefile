@@ -1,17 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: run test lint bench notebooks
+.PHONY: run test test-all lint bench notebooks
 
-run: $(VENV)/.runs ## The three headline sweeps, with their plots in results/.
-	mkdir -p results
-	$(BIN)/jaxcollapse mean --plot results/mean.png
-	$(BIN)/jaxcollapse walk --plot results/walk.png
-	$(BIN)/jaxcollapse pac --plot results/pac.png
+run: $(VENV)/.runs ## Check each result of the paper, and write results/report/index.html.
+	$(BIN)/jaxcollapse reproduce --out results/report
 
-test: $(VENV)/.with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+test: $(VENV)/.with-test ## All but the slowest tests, which tests/slow.txt lists.
+	$(PYTEST) @tests/slow.txt
+
+test-all: $(VENV)/.with-test
+	$(PYTEST)
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
@@ -19,7 +20,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py $(SUITES)
 
 notebooks: $(VENV)/.with-dev ## Run the notebooks, and store their outputs.
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute $(NOTEBOOK_FLAGS) notebooks/*.ipynb

@@ -42,7 +42,8 @@ def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -
     result = result.sel(t=slice(1, None))
     record = result["t"].values.astype(np.int64)
     trial = partial(baseline, work.values, record)
-    count = {"textbook JAX": 2048, "NumPy": 16_384, "published": 128}.get(name, 512)
+    count = {"textbook JAX": 2048, "NumPy": 16_384, "published": 32}.get(name, 512)
+    count = 64 if work.command == "refit categorical" else count
     trial(count)
     while name != "textbook JAX" and count < work.seeds:
         if (factor := _BASELINE_SECONDS / _seconds(partial(trial, count))) < 2:
@@ -62,7 +63,9 @@ def _command(arguments: list[str]) -> dict[str, float]:
     return {"command_s": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1024}
 
 
-def measure(work: Workload, platform: str, ceilings: dict[str, float], repeats: int) -> dict:
+def measure(
+    work: Workload, platform: str, ceilings: dict[str, float], repeats: int, commands: bool
+) -> dict:
     on_cpu, process = platform == "cpu", PROCESSES[work.command]()
     ours = partial(jc.sweep, process, device=platform, progress=False, **work.arguments())
     compile_for.cache_clear()
@@ -99,7 +102,7 @@ def measure(work: Workload, platform: str, ceilings: dict[str, float], repeats: 
     if work.words and work.flops:
         row["share_of_words"] = work.words * seed_rounds / ceilings["words"]
         row["share_of_flops"] = work.flops * len(work.values) * seed_rounds / ceilings["flops"]
-    if arguments := work.command_line():
+    if commands and (arguments := work.command_line()):
         row |= _command([*arguments, f"--device={platform}"])
     if stats := jax.local_devices(backend=platform)[0].memory_stats():
         row["device_peak_mb_so_far"] = stats["peak_bytes_in_use"] / 2**20

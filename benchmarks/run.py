@@ -65,6 +65,7 @@ def main() -> None:
     parser.add_argument("--device", help="cpu, gpu or tpu. By default, all that JAX finds.")
     parser.add_argument("--match", default="", help="Only workloads whose names hold this.")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--commands", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
     options = parser.parse_args()
     chosen = [work for suite in options.suites for work in SUITES[suite]()]
@@ -81,7 +82,7 @@ def main() -> None:
         )
         print(f"\n| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
         for work in chosen:
-            rows.append(measure(work, platform, limits, options.repeats))
+            rows.append(measure(work, platform, limits, options.repeats, options.commands))
             print(markdown(rows[-1]), flush=True)
             options.out.with_suffix(".json").write_text(json.dumps(devices, indent=1))
     plot(devices, options.out.with_suffix(".png"))

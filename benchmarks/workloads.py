@@ -124,23 +124,27 @@ def _finite(learner: str, alphas: int | float, seeds: int, shared: bool) -> Work
     return work._replace(baselines={name: _bind(pac.finite_numba, process, shared)}, record="even")
 
 
-def _refit(model: str, workflow: str, *shape: Any, **fields: Any) -> Workload:
-    n, accumulate = fields["n"], workflow == "accumulate"
-    baselines: dict[str, Baseline] = {}
-    if workflow in ("replace", "accumulate") and model == "gaussian":
-        rest = n, fields["d"], accumulate
-        baselines = {"Numba": refit.gaussian_numba, "NumPy": refit.gaussian_numpy}
-    elif workflow in ("replace", "accumulate") and model == "categorical":
-        rest = n, np.full(1000, 1e-3), accumulate
-        baselines = {"Numba": refit.categorical_numba, "NumPy": refit.categorical_numpy}
-    elif workflow in ("replace", "accumulate") and shape[0] == 1.0:
-        rest = n, fields["d"], accumulate
-        baselines = {"published": refit.regression_published}
-    name = f"{model.title()}, `{workflow}`" + "".join(
-        f", {k} = {v}" for k, v in fields.items() if k != "probabilities"
-    )
-    bound = {key: _bind(baseline, *rest) for key, baseline in baselines.items()}
-    return Workload(name, f"refit {model}", fields | {"workflow": workflow}, *shape, bound)
+def _refit(model: str, workflow: str, alphas: int | float, seeds: int, **fields: Any) -> Workload:
+    n, accumulate, baselines = fields["n"], workflow == "accumulate", {}
+    if model == "gaussian":
+        baselines["Numba"] = _bind(refit.gaussian_numba, n, fields["d"], accumulate)
+    elif model == "categorical":
+        zipf = 1 / np.arange(1, 1001)
+        rest = n, zipf / zipf.sum(), accumulate
+        baselines["Numba"] = _bind(refit.categorical_numba, *rest)
+    elif alphas == 1:
+        baselines["published"] = _bind(
+            refit.regression_published, n, fields["d"], accumulate, False
+        )
+    if alphas == 1 and model == "gaussian":
+        baselines["NumPy"] = _bind(refit.gaussian_numpy, n, fields["d"], accumulate)
+    elif model == "categorical":
+        baselines["NumPy"] = _bind(refit.categorical_numpy, *rest)
+
+    name = ", ".join([model.title(), f"`{workflow}`", *(f"{k} = {v}" for k, v in fields.items())])
+    fields |= {"workflow": workflow} | ({"probabilities": "zipf"} if model == "categorical" else {})
+    baselines = baselines if workflow in ("replace", "accumulate") else {}
+    return Workload(name, f"refit {model}", fields, alphas, seeds, 128, baselines)
 
 
 def main() -> Iterator[Workload]:
@@ -153,10 +157,10 @@ def main() -> Iterator[Workload]:
     for learner in ("erm", "certified"):
         yield _finite(learner, 0.8, 2**14, shared=False)
     for workflow in ("replace", "accumulate"):
-        yield _refit("gaussian", workflow, 1.0, 2**20, 100, n=10, d=1)
-        yield _refit("gaussian", workflow, 1.0, 2**13, 100, n=100, d=10)
-        yield _refit("categorical", workflow, 1.0, 2**13, 100, n=100, probabilities="uniform:1000")
-        yield _refit("regression", workflow, 1.0, 2**17, 100, n=100, d=10)
+        yield _refit("gaussian", workflow, 1.0, 2**20, n=100, d=1)
+        yield _refit("gaussian", workflow, 1.0, 2**14, n=100, d=10)
+        yield _refit("categorical", workflow, 1.0, 2**11, n=1000)
+        yield _refit("regression", workflow, 1.0, 2**14, n=100, d=10)
     yield Workload(
         "Your own process",
         "own",
@@ -174,14 +178,12 @@ def shapes() -> Iterator[Workload]:
     for alphas, seeds, rounds, record in [
         (0.7, 10**7, 10, None),
         (0.7, 10**6, 1000, None),
-        (0.7, 100, 10**6, None),
-        (7, 10**7, 100, None),
-        (7, 10**4, 10**5, None),
+        (7, 5 * 10**6, 100, None),
+        (7, 1000, 10**6, None),
         (7, 10**5, 3000, "all"),
-        (100, 10**6, 100, "all"),
-        (100, 10**5, 1000, None),
+        (100, 2 * 10**5, 100, "all"),
+        (100, 10**5, 3000, None),
         (1000, 100, 10**5, None),
-        (1000, 10**6, 10, None),
     ]:
         yield _mean("Mean", alphas, seeds, rounds, record)
         yield _walk(alphas, seeds, rounds, record)
@@ -209,17 +211,14 @@ def variants() -> Iterator[Workload]:
     for problem in ("three-point", "threshold", "singletons:255"):
         for learner in ("erm", "explore", "disagreement", "final-round", "certified"):
             yield _learning(problem, learner, 7, 2000, 1000)
-        yield _learning(problem, "erm", 7, 2000, 1000, ties="random")
     for learner in ("erm", "certified"):
         yield _finite(learner, 7, 4000, shared=False)
-        yield _finite(learner, 0.8, 2**14, shared=True)
         yield _finite(learner, 7, 4000, shared=True)
 
-    for workflow in ("replace", "accumulate", "subsample", "optimal"):
-        yield _refit("gaussian", workflow, 7, 10**5, 100, n=10, d=1)
-        yield _refit("gaussian", workflow, 7, 1000, 100, n=100, d=10)
-        yield _refit("categorical", workflow, 7, 1000, 100, n=100, probabilities="uniform:1000")
-        yield _refit("regression", workflow, 7, 1000, 100, n=100, d=10)
+    for workflow in ("accumulate", "subsample"):
+        yield _refit("gaussian", workflow, 7, 10**4, n=10, d=1)
+        yield _refit("categorical", workflow, 7, 300, n=100)
+        yield _refit("regression", workflow, 7, 100, n=100, d=10)
 
 
 def small() -> Iterator[Workload]:

@@ -84,7 +84,7 @@ def test_keys_and_seeds_use_all_64_bits():
 
 @each_process
 def test_new_values_and_counts_do_not_recompile(process):
-    jc.sweep(process, alpha=ALPHAS, rounds=10, seeds=1000)
+    jc.sweep(process, alpha=ALPHAS, rounds=400, seeds=1000)
     compilations = kernel.compile_for.cache_info().misses
     jc.sweep(process, alpha=[0, 1, 0.25], rounds=999, seeds=997, key=2**40, record="all")
     assert kernel.compile_for.cache_info().misses == compilations
