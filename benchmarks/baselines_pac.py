@@ -3,6 +3,7 @@
 A key is ``errors * size + index``, so that one vectorised minimum finds the model.
 """
 
+import numba
 import numpy as np
 from baselines import Estimate, f32, threaded, tuned
 from numpy.random import Generator
@@ -11,9 +12,10 @@ import jaxcollapse as jc
 
 _BLOCK = 8
 _OUT = np.int32(2**30)
+inlined = numba.njit(inline="always")
 
 
-@tuned
+@inlined
 def _draw(rng: Generator, table: np.ndarray, xs: np.ndarray, origins: np.ndarray) -> None:
     mask = len(table) - 1
     for i in range(len(xs)):
@@ -21,6 +23,15 @@ def _draw(rng: Generator, table: np.ndarray, xs: np.ndarray, origins: np.ndarray
         origins[i], word = f32(word >> 32) * f32(2.0**-21), word & 0xFFFFFFFF
         entry = np.int64(table[word & mask])
         xs[i] = (word if word | mask < entry else entry) & mask
+
+
+@inlined
+def _count(errors: np.ndarray, wrong: np.ndarray, xs: np.ndarray) -> None:
+    errors[:] = 0
+    for i in range(len(xs)):
+        x = xs[i]
+        for h in range(wrong.shape[1]):
+            errors[h] += wrong[x, h]
 
 
 @tuned
@@ -39,8 +50,8 @@ def _finite(
 ) -> None:
     """``wrong[x, h]`` compares with the true label, and a run stops once its model has no error.
 
-    Each alpha counts every example. Or, if ``shared``, they are counted once in bytes as though all
-    labels were true, and each alpha corrects that for the few that were not.
+    A round's errors are counted in bytes as though all labels were true, and then corrected for
+    the few that were not. If ``shared``, all alphas use one such count.
     """
     size = wrong.shape[1]
     xs, origins = np.empty(n, np.uint32), np.empty(n, f32)
@@ -52,20 +63,20 @@ def _finite(
         while stop < len(record) and not settled:
             _draw(rng, table, xs, origins)
             if shared:
-                natural[:] = 0
-                for x in xs:
-                    for h in range(size):
-                        natural[h] += wrong[x, h]
+                _count(natural, wrong, xs)
             settled = True
             for a in range(len(alphas)):
                 if t > 0 and losses[models[a]] == 0:
                     continue
-                for i, x in enumerate(xs):
-                    disputed = t == 0 or wrong[x, models[a]]
+                if not shared:
+                    _count(natural, wrong, xs)
+                for i in range(n):
+                    x = xs[i]
+                    disputed = t == 0 or wrong[x, models[a]] > 0
                     flipped = disputed and t > 0 and origins[i] < alphas[a]
-                    if step := np.int32(size * (1 - shared - 2 * flipped)):
+                    if flipped:
                         for h in range(size):
-                            keys[a, h] += step * wrong[x, h]
+                            keys[a, h] -= np.int32(2 * size) * wrong[x, h]
                     if certified and disputed and not flipped:
                         for h in range(size):
                             keys[a, h] = _OUT + h if wrong[x, h] else keys[a, h]

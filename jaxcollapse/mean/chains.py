@@ -1,9 +1,9 @@
 """Recursions with no short matrix form, unrolled a few rounds at a time to stay in registers.
 
-Both follow the same path as the plain step.
+All follow the same path as the plain step.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -95,6 +95,33 @@ class WindowChain(Shortcut):
         carry = lax.fori_loop(t0 // block, t1 // block, whole_block, carry)
         error = when(t1 % block > 0, inside, carry.mean)
         return carry._replace(states=carry.states._replace(error=error))
+
+
+class WindowRing(Shortcut):
+    """A wide window in one dimension. With rounds as its first axis, the ring is never copied."""
+
+    tile_shape: ClassVar[tuple[int, int]] = (8, 512)
+
+    def start(self, tile: Tile) -> Runs:
+        states = tile.start().states
+        return tile.resume(type(states)(*tile.process.weighting.start(states.error)))
+
+    def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
+        def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
+            noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)
+            natural = tile.map_cells(lambda cell: cell.contamination.natural(rounds.astype(float)))
+
+            def one_round(t: Array, states: Any) -> Any:
+                (error, memory), k = states, t - rounds[0]
+                x = error + (noise[k] - natural[:, k, None] * error)
+                return type(states)(*tile.process.weighting.slide(error, memory, x, t))
+
+            return lax.fori_loop(t + 1, end + 1, one_round, states)
+
+        return tile.blocks(carry, t0, t1, play)
+
+    def states(self, carry: Runs, t: Array, tile: Tile) -> Any:
+        return carry.states._replace(memory=())
 
 
 def _noise(tile: Tile, after: Array) -> Array:

@@ -19,7 +19,7 @@ from ..weightings import OneStep, Window
 from ..weightings.gains import Harmonic
 from . import variance
 from .blocks import LinearBlocks
-from .chains import WIDEST_WINDOW, PoolChain, WindowChain
+from .chains import WIDEST_WINDOW, PoolChain, WindowChain, WindowRing
 from .late import LateBlocks
 
 MAX_POOL = 10**9
@@ -208,12 +208,11 @@ class MeanEstimation(Process):
                 return LateBlocks() if steady and modal else LinearBlocks(short)
             if self.mixing.table is not None and self.d == 1:
                 return PoolChain()
-        if (
-            isinstance(self.weighting, Window)
-            and self.weighting.width <= WIDEST_WINDOW
-            and not self.mixing
-        ):
-            return WindowChain()
+        if isinstance(self.weighting, Window) and not self.mixing:
+            if self.weighting.width <= WIDEST_WINDOW:
+                return WindowChain()
+            if self.d == 1:
+                return WindowRing()
         return Shortcut()
 
     def _dimension(self) -> int:

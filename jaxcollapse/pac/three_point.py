@@ -24,7 +24,7 @@ MAX_DIMENSION = 10**6
 # By rising threshold. In a tie the positive orientation comes before the negative one.
 _POSITIVE, _NEGATIVE = (0b111, 0b011, 0b001, 0b000), (0b100, 0b110)
 
-_LARGEST_MARGIN = 2**28
+_LIMIT = 2**28
 
 
 class Evidence(NamedTuple):
@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 
     seen: Array  # As bits.
     margins: tuple[Array, ...]  # Positive labels minus negative ones.
-    certain: tuple[Array, ...]  # As bits: the points known to be negative, and positive.
+    certain: Array | None  # The points known to be positive, and below them the negative ones.
 
 
 class Midpoints(Space):
@@ -48,28 +48,24 @@ class Midpoints(Space):
 
     def evidence(self, counted: bool = True, certain: bool = True) -> Evidence:
         zero = jnp.int32(0)
-        return Evidence(zero, (zero,) * 3, (zero,) * 2 * certain)
+        return Evidence(zero, (zero,) * 3, zero if certain else None)
 
     def add(
         self, evidence: Any, batch: Batch, counted: Any = True, certain: Any = False
     ) -> Evidence:
         bits = jnp.where(batch.count > 0, MINUS >> batch.x, 0)
         votes = jnp.where(batch.y, jnp.int32(1), -1) * batch.count * counted
-
-        def points(wanted: Any) -> Array:
-            return jnp.bitwise_or.reduce(jnp.where(wanted, bits, 0))
-
+        if isinstance(batch.count, int):  # Few enough for one sum, with ten bits for each point.
+            packed = (votes << 10 * batch.x).sum(dtype=np.int32) + 512 * (1 + 2**10 + 2**20)
+            sums = [(packed >> shift & 1023) - 512 for shift in (0, 10, 20)]
+        else:
+            sums = [jnp.where(bits == point, votes, 0).sum(dtype=np.int32) for point in POINTS]
         # A margin as large as the limit never changes sign again, and must not overflow.
-        margins = (
-            jnp.clip(
-                margin + jnp.where(bits == point, votes, 0).sum(dtype=np.int32),
-                -_LARGEST_MARGIN,
-                _LARGEST_MARGIN,
-            )
-            for point, margin in zip(POINTS, evidence.margins)
-        )
-        known = (old | points(certain & (batch.y == y)) for y, old in enumerate(evidence.certain))
-        return Evidence(evidence.seen | points(counted | certain), tuple(margins), tuple(known))
+        margins = ((a + b).clip(-_LIMIT, _LIMIT) for a, b in zip(evidence.margins, sums))
+        marks = bits * (counted | certain) | (bits * certain) << jnp.where(batch.y, 6, 3)
+        marks = jnp.bitwise_or.reduce(marks).astype(np.int32)
+        known = None if evidence.certain is None else evidence.certain | marks >> 3
+        return Evidence(evidence.seen | marks & 0b111, tuple(margins), known)
 
     def fit(self, evidence: Any, rng: Rng) -> Array:
         order = -1 if self.ties == "highest" else 1
@@ -180,7 +176,7 @@ def _score(model: int, evidence: Evidence) -> Array:
         available = plus & (zero | minus)  # Midway between -1 and +1 is 0, which is not above it.
     else:
         available = jnp.bool(True)
-    for label, points in enumerate(evidence.certain):
-        available &= points & (~model if label else model) == 0
+    if evidence.certain is not None:
+        available &= evidence.certain & (~model << 3 | model) == 0
     score = sum(m if model & point else -m for point, m in zip(POINTS, evidence.margins))
     return jnp.where(available, score, -(2**31))

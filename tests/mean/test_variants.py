@@ -31,6 +31,7 @@ FAST = {
     "schedule": {"weighting": "optimal", "schedule": seasons},
     "window": {"weighting": "window:3", "schedule": "onset:9"},
     "widest window": {"weighting": "window:32"},
+    "ring": {"weighting": "window:33", "schedule": "onset:9"},
     "random pool": {"n": 3, "weighting": ["last", "uniform"]},
     "fixed pool": {"n": 3, "origins": "fixed", "noise": "exponential"},
     "vector": {
