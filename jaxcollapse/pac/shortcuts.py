@@ -15,6 +15,8 @@ from .surprises import Surprises
 from .three_point import Separators, ThreePoint
 from .threshold import Threshold
 
+_DRAWS = 2**15  # Of a batch, over all lanes.
+
 
 def choose(cell: Any, setting: Setting) -> Shortcut:
     problem, learner, fixed_ties = cell.problem, type(cell.learner), setting.ties != "random"
@@ -26,7 +28,8 @@ def choose(cell: Any, setting: Setting) -> Shortcut:
     if learner in (Erm, Certified) and finite:
         return Surprises.build(problem, setting, learner is Certified)
     if learner is Explore and fixed_ties:
-        return Explorations(32, np.array(setting.rounds))
+        entries = min(setting.n, 8 * (problem.points_in_domain() or setting.n))
+        return Explorations(min(32, 1 + _DRAWS // entries), np.array(setting.rounds))
     return Shortcut()
 
 

@@ -47,7 +47,7 @@ class Line(Space):
         if self.capacity > MAX_STORED:
             raise ValueError(
                 f"rounds and n need a store of {self.capacity:,} examples on thresholds; the limit "
-                f"is {MAX_STORED:,}. Run fewer rounds."
+                f"is {MAX_STORED:,}. Run fewer rounds, or with explore a smaller n."
             )
         return self.clear(Tree.blank(self.capacity), jnp.bool(True))
 

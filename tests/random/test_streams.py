@@ -6,7 +6,7 @@ from scipy import stats
 from support import LIMIT
 
 import jaxcollapse as jc
-from jaxcollapse.random import transforms
+from jaxcollapse.random import modes, transforms
 from jaxcollapse.random.philox import philox
 
 
@@ -73,3 +73,26 @@ def test_draws_are_uncorrelated_across_rounds_calls_and_seeds(draws, power):
     assert np.abs(z).max() < LIMIT + 1  # 30,000 pairs.
     leaky = np.corrcoef(columns[0], columns[1] + 0.1 * columns[0])[0, 1]
     assert leaky * np.sqrt(columns.shape[1]) > LIMIT + 1
+
+
+def test_normals_with_modes_are_still_independent_and_standard():
+    class Latest(jc.Process):
+        def start(self, rng):
+            return rng.modal()
+
+        def step(self, x, t, rng):
+            return rng.modal()
+
+        def observe(self, x, t):
+            return {"x": x}
+
+    seeds, record = 20_000, range(modes.FIRST - 7, modes.FIRST + 41)
+    x = jc.trajectories(Latest(), rounds=record[-1], seeds=seeds, record=record)["x"].values
+
+    def worst(x):
+        identity = np.eye(len(x))
+        return (abs(x @ x.T / seeds - identity) / np.sqrt((1 + identity) / seeds)).max()
+
+    block = x[8 : 8 + modes.SPAN]
+    assert max(worst(x), worst(modes.BASIS @ block)) < LIMIT
+    assert worst(block - modes.BASIS.T @ modes.BASIS @ block) > LIMIT
