@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import jaxcollapse as jc
 from jaxcollapse.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -22,3 +23,9 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists()
     plt.close("all")
+
+
+def test_the_reference_names_everything_public():
+    named = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    for module in jc, jc.exact, jc.weightings, jc.noises, jc.schedules, jc.problems, jc.learners:
+        assert set(module.__all__) <= named

@@ -86,6 +86,8 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             # With few seeds, there must still be a task for every worker.
             shares = math.ceil(len(hardware.workers) / (len(pieces) * len(groups))) * request.hosts
             enough = next((n for n in SEED_COUNTS if n >= len(request.seeds) / shares), 2**30)
+            if len(request.seeds) <= enough * (shares - 1) and enough > SEED_COUNTS[1]:
+                enough //= 4
             most_seeds = min(_most_seeds(found, width, shape) for found, shape in needs)
 
             shared = [list(map(_working_precision, side.arguments.shared)) for side in first]
