@@ -118,9 +118,7 @@ class OnThreePoints(Problem):
     def loss(self, model: Array) -> Array:
         common = (1 - self.rare) / 2
         masses = zip(POINTS, (common, self.rare, common))
-        return sum(
-            (jnp.where((model ^ TRUTH) & point, mass, 0) for point, mass in masses), 0 * common
-        )
+        return jnp.asarray(sum(jnp.where((model ^ TRUTH) & x, mass, 0) for x, mass in masses))
 
 
 class ThreePoint(OnThreePoints):
