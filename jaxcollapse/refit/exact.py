@@ -100,7 +100,7 @@ def _squared_weights(workflow: Any, a: float, t: np.ndarray) -> np.ndarray:
 def _natural_sample(workflow: Any, a: float, n: int, t: np.ndarray) -> np.ndarray:
     """Where the fit is on natural examples with equal weights, how many; elsewhere NaN."""
     size = {"accumulate": n * t.astype(float), "replace": n, "subsample": n}.get(kind(workflow))
-    later = n if kind(workflow) == "first" else size if a == 0 and size is not None else np.nan
+    later: Any = n if kind(workflow) == "first" else size if a == 0 and size is not None else np.nan
     return np.where(t == 1, float(n), later)
 
 

@@ -95,8 +95,8 @@ class Destination:
         """Replace the file in one step. A rehearsal does all but that step."""
         # HDF5 does not survive a full disk, so it writes to memory.
         checksums = {name: {"fletcher32": True} for name in result}
-        try:
-            image = result.to_netcdf(engine="h5netcdf", encoding=checksums)
+        try:  # A view that an exception kept alive would crash Python 3.12.1's collector.
+            image = bytes(result.to_netcdf(engine="h5netcdf", encoding=checksums))
         except (ValueError, TypeError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
             raise FileError(f"{self.name} cannot hold a name or label. {reason}.") from error
