@@ -1,6 +1,5 @@
 """Timing one workload on one kind of device."""
 
-import os
 import subprocess
 import sys
 import time
@@ -18,6 +17,13 @@ from jaxcollapse.engine.kernel import compile_for
 
 _BASELINE_SECONDS = 0.4  # A slower baseline runs fewer seeds; its time is linear in them.
 _ACCELERATED = ("CUDA", "textbook JAX")
+
+# A process's peak memory starts from its parent's, so the parent must be small.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _seconds(function: Callable[[], Any]) -> float:
@@ -55,12 +61,10 @@ def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -
 
 def _command(arguments: list[str]) -> dict[str, float]:
     """A whole command in a new process."""
-    started, command = time.perf_counter(), [sys.executable, "-m", "jaxcollapse", *arguments]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"jaxcollapse {' '.join(arguments)} failed.")
-    return {"command_s": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1024}
+    started = time.perf_counter()
+    command = [sys.executable, "-Sc", _LAUNCHER, sys.executable, "-m", "jaxcollapse", *arguments]
+    kilobytes = int(subprocess.check_output(command))
+    return {"command_s": time.perf_counter() - started, "peak_mb": kilobytes / 1024}
 
 
 def measure(

@@ -111,8 +111,8 @@ def check_keys(cell: Split, outline: Outline) -> Any:
     random, keys = set(map(id, jaxpr.invars[: sum(map(len, draws))])), set[int]()
     reused: list[tuple[str, str, int | None]] = []
     for operation in jaxpr.eqns:
-        inputs: Any = operation.invars
-        keyed = [x for x in inputs if jnp.issubdtype(x.aval.dtype, jax.dtypes.prng_key)]
+        operands: Any = operation.invars
+        keyed = [x for x in operands if jnp.issubdtype(x.aval.dtype, jax.dtypes.prng_key)]
         if keyed:
             frames = getattr(operation.source_info.traceback, "frames", ())
             place = [(f.function_name, f.file_name, f.line_num) for f in frames]
