@@ -70,7 +70,7 @@ def _command(arguments: list[str]) -> dict[str, float]:
 def measure(
     work: Workload, platform: str, ceilings: dict[str, float], repeats: int, commands: bool
 ) -> dict:
-    on_cpu, process = platform == "cpu", PROCESSES[work.command]()
+    on_cpu, process = platform == "cpu", PROCESSES[work.command](**work.fields)
     ours = partial(jc.sweep, process, device=platform, progress=False, **work.arguments())
     compile_for.cache_clear()
     started = time.perf_counter()

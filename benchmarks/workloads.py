@@ -71,12 +71,16 @@ class Workload(NamedTuple):
     def arguments(self) -> dict[str, Any]:
         even = np.unique(np.linspace(0, self.rounds, 33)[1:].round().clip(1).astype(int))
         sizes = {"seeds": self.seeds, "rounds": self.rounds, "alpha": self.values}
-        return self.fields | sizes | {"record": even if self.record == "even" else self.record}
+        return sizes | {"record": even if self.record == "even" else self.record}
 
     def command_line(self) -> list[str] | None:
         if self.command == "own" or not all(isinstance(v, str | int) for v in self.fields.values()):
             return None
-        given = {name: value for name, value in self.arguments().items() if value is not None}
+        given = {
+            name: value
+            for name, value in (self.fields | self.arguments()).items()
+            if value is not None
+        }
         options = (f"--{name}={','.join(map(str, np.ravel(v)))}" for name, v in given.items())
         return [*self.command.split(), *options]
 

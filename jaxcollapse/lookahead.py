@@ -125,9 +125,11 @@ class Lookahead(Shortcut):
                 lane = Lane(cell, fresh, streams._replace(seed_low=seed))
                 return self.event(process, lane, kept[0], kept[1], rng)
 
-            return _draw_and_map(
+            event = _draw_and_map(
                 one, streams, count, _EVENT, cell, fresh, streams.seed_low, state, scratch
             )
+            after = jax.tree.map(lambda new, old: new.astype(old.dtype), event.state, state)
+            return event._replace(state=after)
 
         def iteration(loop: tuple) -> tuple:
             issued, values, noted, run, fresh, count, *rest = loop

@@ -57,6 +57,16 @@ def test_a_run_does_not_depend_on_the_record_the_horizon_or_its_neighbours():
     np.testing.assert_array_equal(part, whole.sel(alpha=0.5, t=part["t"], seed=part["seed"]))
 
 
+@pytest.mark.parametrize("problem", ["threshold", "intervals:9"])
+def test_float64_gives_the_same_runs(problem):
+    process = jc.RecursiveLearning(0.8, 10, problem, "certified")
+    single, double = (
+        jc.trajectories(process, rounds=50, seeds=32, dtype=dtype)["error"]
+        for dtype in ("float32", "float64")
+    )
+    np.testing.assert_allclose(single, double, atol=1e-6)
+
+
 @jax.jit
 def fits(x, y, counted, certain):
     def fit(ties):
