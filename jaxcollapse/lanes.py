@@ -39,10 +39,10 @@ def serve(
         batch = lax.while_loop(
             lambda batch: pending(batch).sum() > stragglers,
             lambda batch: work(batch, part),
-            jax.tree.map(lambda x: x.at[..., places].get(mode="promise_in_bounds"), lanes),
+            jax.tree.map(lambda x: take(x.ravel(), _flat(x, places)), lanes),
         )
         lanes = jax.tree.map(
-            lambda x, new: x.at[..., places].set(new, mode="promise_in_bounds"), lanes, batch
+            lambda x, new: put(x.ravel(), _flat(x, places), new).reshape(x.shape), lanes, batch
         )
         finished = ~pending(batch) & (jnp.arange(width) < count)
         waiting = waiting.at[word].subtract(finished.astype(np.uint32) << bit)
@@ -51,6 +51,12 @@ def serve(
     waiting = _pack(pending(lanes))
     count = lax.population_count(waiting).sum(dtype=np.int32)
     return lax.while_loop(lambda loop: loop[2] > 0, serve_batch, (lanes, waiting, count))[0]
+
+
+def _flat(x: Array, places: Array) -> Array:
+    """Where some seeds lie in ``x.ravel()``. XLA would go down columns, and miss the cache."""
+    starts = jnp.arange(0, x.size, x.shape[-1], dtype=np.int32)
+    return starts.reshape(*x.shape[:-1], 1) + places
 
 
 def _pack(mask: Array) -> Array:

@@ -47,6 +47,19 @@ class Guide(NamedTuple):
     values: float | np.ndarray
 
 
+class Switch(NamedTuple):
+    """Runs that all have the first of two states up to some round, and the second from it on.
+
+    Attributes:
+        round: Over cells and seeds. It need only be right up to the last round that was played.
+        holds: Whether this tile's runs are all like that, which ``start`` must settle.
+    """
+
+    states: tuple[Any, Any]
+    round: Array
+    holds: Array | bool = True
+
+
 class Process(Part):
     """One run of an experiment, for one seed and one value of each field.
 
@@ -146,3 +159,7 @@ class Shortcut(Part):
     def states(self, carry: Any, t: Array, tile: "Tile") -> Any:
         """What ``observe`` reads after round ``t``, with cells first and seeds last."""
         return carry.states
+
+    def switch(self, carry: Any, tile: "Tile") -> Switch | None:
+        """The same for all rounds at once, if it can be put so. Dense records then cost little."""
+        return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +11,11 @@ import numpy as np
 from jax import Array, lax
 
 from ..fusion import when
+from ..process import Switch
 from ..random.streams import Streams
 from ..tile import Tile
-from .moments import summarise
+from .census import Census
+from .moments import summarise, summarise_two
 from .probe import Probe
 from .structure import Arguments, join
 
@@ -32,6 +34,7 @@ COMPILER_OPTIONS = {
 
 _REPORT_VALUES = 2**16
 _MAX_SLOTS = 1024
+_FEW_SEEDS = 512  # For these, a census would not repay its compiling.
 
 
 class Piece(NamedTuple):
@@ -108,20 +111,36 @@ class Kernel:
         """The last tile's carries, and for each metric the reports by tile, then by stop."""
         runs, after, count = piece[4:7].astype(np.int32)
         stops = piece[7:].astype(np.int32)
+        census = Census.build(after, stops, count)
 
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carries, reports = loop
             sides = self._sides(arguments, piece, i)
             carries = when(after < 0, lambda _: [side.start() for side in sides], carries)
+            used = jnp.minimum(runs - i * self.seeds, self.seeds)
+
+            def store(j: Array, report: Any, reports: Any) -> Any:
+                return jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
 
             def one_stop(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
                 t, carries, reports = loop
                 carries = [side.advance(c, t, stops[j]) for side, c in zip(sides, carries)]
-                report = self._report(sides, carries, stops[j], runs - i * self.seeds)
-                reports = jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
-                return stops[j], carries, reports
+                report = self._report(sides, carries, stops[j], used)
+                return stops[j], carries, store(j, report, reports)
 
-            return lax.fori_loop(0, count, one_stop, (after, carries, reports))[1:]
+            if not (switch := self._switch(sides, carries)):
+                return lax.fori_loop(0, count, one_stop, (after, carries, reports))[1:]
+
+            def counted_stop(j: Array, switched: Array, reports: Any) -> Any:
+                values = sides[0].observe_both(switch.states, stops[j])
+                report = {k: summarise_two(x, switched, used) for k, x in values.items()}
+                return store(j, report, reports)
+
+            skipped = jnp.where(switch.holds, census.stops, 0)
+            _, carries, reports = lax.fori_loop(skipped, count, one_stop, (after, carries, reports))
+            rounds = sides[0].shortcut.switch(carries[0], sides[0].tile).round
+            fill = partial(census.fold, rounds, used, self.slots, counted_stop)
+            return carries, when(skipped > 0, fill, reports)
 
         last = 5 if self.reduce else self.seeds
         reports = {
@@ -155,6 +174,11 @@ class Kernel:
 
         return list(map(side, self.structures, arguments, self.probes))
 
+    def _switch(self, sides: list["_Side"], carries: Any) -> Switch | None:
+        """Not on an accelerator, whose threads would all add to the same few counts."""
+        suits = self.reduce and len(sides) == 1 and self.scale == 1 and self.seeds > _FEW_SEEDS
+        return sides[0].shortcut.switch(carries[0], sides[0].tile) if suits else None
+
     def _report(
         self, sides: list["_Side"], carries: Any, t: Array, runs: Array
     ) -> dict[str, Array]:
@@ -163,7 +187,7 @@ class Kernel:
             return self._difference(a, *rival) if rival else a
 
         if self.reduce:
-            return summarise(values, jnp.minimum(runs, self.seeds))
+            return summarise(values, runs)
         return {name: x.astype(float) for name, x in values().items()}
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:
@@ -189,10 +213,18 @@ class _Side(NamedTuple):
         return self.shortcut.advance(carry, t0, t1, self.tile)
 
     def observe(self, carry: Any, t: Array) -> dict[str, Array]:
+        return self._read(self.tile, self.shortcut.states(carry, t, self.tile), t)
+
+    def observe_both(self, states: tuple[Any, Any], t: Array) -> dict[str, Array]:
+        """The metrics of two states that all runs share, along the last axis."""
+        both = jax.tree.map(lambda *x: jnp.stack(x, -1)[None].repeat(self.tile.cells, 0), *states)
+        return self._read(self.tile.select(jnp.arange(2)), both, t)
+
+    def _read(self, tile: Tile, states: Any, t: Array) -> dict[str, Array]:
         def one_run(process: Any, state: Any, _: Any) -> dict[str, Array]:
             return self.readings.observe(process, state, t.astype(float)) | process.faults(state)
 
-        return self.tile.map_runs(one_run, self.shortcut.states(carry, t, self.tile), [])
+        return tile.map_runs(one_run, states, [])
 
 
 @dataclass

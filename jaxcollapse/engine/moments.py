@@ -57,6 +57,17 @@ def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, 
     return counts | (_centred_sums(numbers, runs) if numbers() else {})
 
 
+def summarise_two(values: Array, seconds: Array, runs: Array) -> Array:
+    """The same for runs with two values (last axis); ``seconds`` in each cell have the second."""
+    a, b = jnp.moveaxis(values.astype(float), -1, 0)
+    seconds = seconds.reshape(-1, *[1] * (a.ndim - 1))
+    fewer, flipped = jnp.minimum(seconds, runs - seconds), 2 * seconds > runs
+    usual = jnp.where(flipped, b, a)
+    rare = jnp.where(fewer > 0, jnp.where(flipped, a, b), usual)
+    peak, total = jnp.maximum(abs(usual), abs(rare)), jnp.broadcast_to(fewer, a.shape).astype(float)
+    return jnp.stack([usual, rare - usual, peak, total, total], -1)
+
+
 def _count(events: Array, runs: Array) -> Array:
     events &= jnp.arange(events.shape[-1], dtype=np.int32) < runs
     # XLA would store the floats before a reduction of one array, and not before one of two.

@@ -6,7 +6,6 @@ else, and is at most their probability, about ``3 * 2^-n``. All other runs have 
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +18,7 @@ WRONG_AT_TIE = {"lowest": 0.0, "highest": 1.0, "random": 0.5}
 MAX_UNSETTLED_ROUNDS = 2 * 10**7
 
 _SIGMAS = 7.5  # A normal tail this far out is below 1e-13.
+_NODES = 256  # Whose tables fit the cache.
 
 
 def erm_floor(alpha: ArrayLike, n: int) -> np.ndarray:
@@ -35,7 +35,7 @@ def three_point_rest(n: int, mass: float | None = None) -> float:
 def three_point_main(
     alpha: ArrayLike, n: int, t: ArrayLike, ties: str = "lowest", mass: float | None = None
 ) -> np.ndarray:
-    """The main part of ``E L(f_t)``: a dynamic programme on wrong minus right labels at 0.
+    """The main part of ``E L(f_t)``: the fate of wrong minus right labels at 0.
 
     It is NaN past round 2e7 if it is still changing there (alpha within about 0.001 of 1/2).
     """
@@ -56,74 +56,82 @@ def _mass(n: int, mass: float | None) -> float:
 def _still_wrong(alpha: float, n: int, mass: float, tie: float, t: np.ndarray) -> np.ndarray:
     """The chance that a run of the main part is wrong at 0 after each round in ``t``.
 
-    A state is ``(P(0 unseen), P(lead = 0), P(lead = 1) / r, P(lead = 2) / r^2, ...)`` with
-    ``r^2 = alpha / (1 - alpha)``. A round is then ``decay`` times a symmetric convolution.
+    Were the model always wrong, its lead would be a random walk S. By Sparre Andersen's theorem,
+    ``G = exp(sum_k s^k P(S_k > 0) / k)`` generates the chance that it stays positive, and
+    ``Z = 1 - exp(-sum_k s^k P(S_k = 0) / k)`` that of its first fall being to 0. With ``quiet``
+    the chance of no example at 0 in a round, ``G / (1 - tie Z - (1 - tie) quiet s)`` is then the
+    generating function wanted.
     """
     log_decay = n * math.log1p(-mass * (math.sqrt(alpha) - math.sqrt(1 - alpha)) ** 2)
-    decay, quiet = math.exp(log_decay), math.exp(n * math.log1p(-mass) - log_decay)
     settled = (40 if alpha > 0.5 else 750) / max(-log_decay, 1e-12)
     known = (t <= MAX_UNSETTLED_ROUNDS) | (settled <= MAX_UNSETTLED_ROUNDS)
     # Below 1/2 a settled error has underflowed, whatever it is multiplied by.
     horizon = np.minimum(t * known * (alpha > 0.5 or t <= settled), math.ceil(settled))
+    last = int(horizon.max()) + 1
 
-    kernel = _round_kernel(n, mass, alpha)
-    reach = len(kernel) // 2
-    variance = kernel @ np.arange(-reach, reach + 1) ** 2
-    size = math.ceil(_SIGMAS * math.sqrt(horizon.max() * variance)) + reach + 2
-    powers = math.sqrt(min(alpha, 1 - alpha) / max(alpha, 1 - alpha)) ** np.arange(size)
+    # Up to 1/2 the decay is taken out of s, so that tiny values keep their digits.
+    log_unit = log_decay if alpha <= 0.5 else 0
+    x, weights = _spectrum(alpha, n, mass, last)
+    degree = _degree(last)
+    terms = _chebyshev_sums(x * math.exp(log_decay - log_unit), weights, degree)
 
-    def one_round(state: np.ndarray) -> tuple[np.ndarray, float]:
-        unseen, tied = state[:2]
-        leads = state[1:].copy()
-        leads[0] = unseen + tie * tied  # The runs that deploy the wrong model at a lead of 0.
-        spread = np.convolve(leads, kernel)
-        after = np.empty(size + 1)
-        after[0], after[1:] = quiet * unseen, spread[reach : reach + size]
-        after[1] += quiet * ((1 - tie) * tied - unseen)
-        if alpha <= 0.5:
-            return after, leads @ powers
-        # Here r^lead is unbounded, so follow instead the chance of becoming right in this round.
-        overtaken = spread[:reach] @ powers[reach:0:-1]
-        return decay * after, decay * (overtaken + (1 - tie) * (after[1] - quiet * tied))
+    # With s = 2u / (1 + u^2), sqrt(t) powers of u stand in for t powers of s.
+    size, k = 2 ** math.ceil(math.log2(4 * degree)), np.arange(degree)
+    radius = 1e-15 ** (1 / size)
+    u = radius * np.exp(-2j * np.pi / size * np.arange(size // 2 + 1))
+    terms -= np.outer(terms[:, 0], np.array([1, 0, -1, 0])[k % 4])
+    against_drift, at_zero = np.fft.rfft(2 * terms * radius**k / k.clip(1), size)
+    quiet_s = math.exp(n * math.log1p(-mass) - log_unit) * 2 * u / (1 + u * u)
+    # Above 1/2, P(S > 0) is 1 minus the rest. Leaving out the 1 generates the changes instead.
+    series = np.exp(against_drift if alpha <= 0.5 else -against_drift - at_zero)
+    series /= 1 + tie * np.expm1(-at_zero) - (1 - tie) * quiet_s
+    moments = np.fft.irfft((1 + series * (1 - u * u) / (1 + u * u)) / 2)[:degree] / radius**k
 
-    moments = _chebyshev_moments(one_round, np.eye(1, size + 1)[0], int(horizon.max()))
     if alpha <= 0.5:
         wrong = _power(moments, horizon) * np.exp(log_decay * t)
     else:  # Summing twice turns the moments for x^t into those for 1 + x + ... + x^(t-1).
-        summed = np.r_[0, np.cumsum(2 * np.cumsum(moments) - moments[0])]
-        wrong = 1 - _power(summed, horizon)
+        wrong = _power(np.r_[0, np.cumsum(2 * np.cumsum(moments) - moments[0])], horizon + 1)
     return np.where(known, wrong, np.nan)
 
 
-def _round_kernel(n: int, mass: float, alpha: float) -> np.ndarray:
-    """The symmetrised change of the lead over ``n`` examples, normalised; by repeated squaring."""
+def _spectrum(alpha: float, n: int, mass: float, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    """``x`` and two rows of weights, such that ``decay^k weights @ x^k`` gives two chances.
+
+    They are that S_k is on the side against its drift, and that it is 0. ``x`` is the Fourier
+    transform of a round's step, tilted to be symmetric, on a ring that S does not go round in time.
+    """
     side = mass * math.sqrt(alpha * (1 - alpha))
-    example, kernel = np.array([side, 1 - mass, side]), np.ones(1)
-    for bit in f"{n:b}":
-        kernel = np.convolve(kernel, kernel)
-        kernel = np.convolve(kernel, example) if bit == "1" else kernel
-        cut = np.argmax(kernel > 1e-19 * kernel.max())
-        kernel = kernel[cut : len(kernel) - cut] / kernel.sum()
-    return kernel
+    moving = 2 * side / (1 - mass + 2 * side)
+    size = math.ceil(_SIGMAS * math.sqrt(rounds * n * moving)) + 16
+    angle = np.pi * (np.arange(size) + 0.5) / size
+    fall = 2 * moving * np.sin(angle / 2) ** 2
+    log_size = np.log1p(np.maximum(-fall, fall - 2).clip(2**-53 - 1))
+    x = np.where(fall > 1, (-1) ** n, 1) * np.exp(n * log_size)
+    z = math.sqrt(min(alpha, 1 - alpha) / max(alpha, 1 - alpha)) * np.exp(1j * angle)
+    return x, np.stack([((z - z**size) / (1 - z)).real, np.ones(size)]) / size
 
 
 def _degree(t: int) -> int:
     return min(t, math.ceil(_SIGMAS * math.sqrt(t))) + 2
 
 
-def _chebyshev_moments(
-    apply: Callable[[np.ndarray], tuple[np.ndarray, float]], state: np.ndarray, t: int
-) -> np.ndarray:
-    """``f(T_k(A) state)`` for as many k as ``A^t`` needs, where ``apply(v) = (A v, f(v))``."""
-    moments, previous = np.empty(_degree(t)), state
-    for k in range(len(moments)):
-        image, moments[k] = apply(state)
-        previous, state = state, 2 * image - previous if k else image
-    return moments
+def _chebyshev_sums(x: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:
+    """``weights @ T_k(x)`` for each k below ``degree``, as products of two short tables."""
+    short = math.isqrt(degree) + 1
+
+    def powers(z: np.ndarray) -> np.ndarray:
+        return np.vander(z, short, increasing=True).T.copy()
+
+    total = np.zeros((len(weights), short, short))
+    for i in range(0, len(x), _NODES):
+        angle = np.arccos(x[i : i + _NODES])
+        far = powers(np.exp(1j * short * angle)) * weights[:, None, i : i + _NODES]
+        total += far.view(float) @ powers(np.exp(-1j * angle)).view(float).T
+    return total.reshape(len(weights), -1)[:, :degree]
 
 
 def _power(moments: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """``f(A^t state)``, from ``x^t = E T_|S|(x)`` for a fair walk S of t steps: sqrt(t) terms."""
+    """Moments of ``x^t = E T_|S|(x)``, for a fair walk S of t steps, from those of ``T_k(x)``."""
     rounds, place = np.unique(t, return_inverse=True)
     values = []
     for part in np.array_split(rounds[:, None], math.ceil(len(rounds) / 64)):

@@ -18,7 +18,7 @@ from scipy.special import logit
 
 from .. import lanes
 from ..fusion import together
-from ..process import Shortcut
+from ..process import Shortcut, Switch
 from ..random import transforms
 from ..tile import Runs, Tile
 from ..walk.critical import escaped
@@ -125,6 +125,13 @@ class RarePoint(Shortcut):
         if carry.plain is not None:
             model = jnp.where(carry.plain.reached < _NEVER, carry.plain.states.model, model)
         return LearningState(model)
+
+    def switch(self, carry: _Carry, tile: Tile) -> Switch | None:
+        if carry.race.lead_at_stop is not None:
+            return None
+        states = LearningState(jnp.int32(WRONG_AT_ZERO)), LearningState(jnp.int32(TRUTH))
+        holds = True if carry.plain is None else jnp.all(carry.plain.reached == _NEVER)
+        return Switch(states, carry.race.lost, holds)
 
     def _play(self, states: Any, t0: Array, t1: Array, tile: Tile) -> _Plain:
         """Play every round up to ``t1``, or until no seed's model can change again."""

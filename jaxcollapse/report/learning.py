@@ -41,7 +41,7 @@ def theorem_5(ax: Axes, erm: xr.Dataset) -> Finding:
     plot(erm, ax)
     return Finding(
         [
-            agrees("The error equals a dynamic programme's", erm, "error", erm["error_exact"]),
+            agrees("The error equals its exact value", erm, "error", erm["error_exact"]),
             exceeds(
                 "It is above the floor", erm.sel(alpha=[0.6, 0.8]), "error", erm["error_floor"]
             ),

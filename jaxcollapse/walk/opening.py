@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from .. import lanes
 from ..fusion import together, when
-from ..process import Shortcut
+from ..process import Shortcut, Switch
 from ..random import transforms
 from ..tile import Tile
 from .critical import NEVER, Walker, escaped, is_safe, move
@@ -88,6 +88,9 @@ class FastWalk(Shortcut):
 
     def states(self, carry: _Walks, t: Array, tile: Tile) -> Survival:
         return Survival(t < carry.deaths)
+
+    def switch(self, carry: _Walks, tile: Tile) -> Switch:
+        return Switch((Survival(jnp.bool(True)), Survival(jnp.bool(False))), carry.deaths)
 
     @property
     def _by_cell(self) -> Array:

@@ -71,6 +71,21 @@ def test_sweep_reduces_the_runs_that_trajectories_gives():
     xr.testing.assert_identical(result, jc.sweep(Drift(), **arguments))
 
 
+@pytest.mark.parametrize(
+    "process", [jc.RandomWalk(), jc.RecursiveLearning(n=13)], ids=["walk", "erm"]
+)
+def test_a_census_counts_the_same_runs(process):
+    """At n = 13, about half of the tiles hold a seed that does not just switch once."""
+    record = [*range(process.first_round, 40), 127, 128, 129, 4094, 4095, 4096, 4097, 5000]
+    arguments = {"alpha": [0, 0.5, 0.55, 1], "rounds": 5000, "seeds": 16_001, "record": record}
+    arguments["epsilon"] = [0.01, 0.5]
+    result, values = jc.sweep(process, **arguments), jc.trajectories(process, **arguments)
+    for metric in values:
+        error = values[metric].std("seed", ddof=1) / np.sqrt(16_001)
+        np.testing.assert_allclose(result[metric], values[metric].mean("seed"), 2e-5, 1e-9)
+        np.testing.assert_allclose(result[f"{metric}_se"], error, 2e-5, 1e-9)
+
+
 def test_keys_and_seeds_use_all_64_bits():
     def first(key=0, seeds=range(32)):
         return jc.trajectories(Drift(), rounds=1, seeds=seeds, key=key)["position"].values[0]

@@ -11,13 +11,36 @@ TIES = ["lowest", "highest", "random"]
 ALPHAS = [0, 1e-9, 0.3, 0.5, 0.55, 0.8, 0.99, 1]
 
 
-def test_the_dynamic_programme_matches_the_reference():
+def test_the_main_part_matches_the_reference():
     for row in reference("threepoint_main"):
         t = [*map(int, row["EL_main"])] + [10**9] * ("limit_main" in row)
         expected = [*row["EL_main"].values()] + [row.get("limit_main")] * ("limit_main" in row)
         found = jc.exact.three_point_main(row["alpha"], row["n"], t, row["ties"])
         np.testing.assert_allclose(found, expected, rtol=1e-8)
         assert jc.exact.three_point_rest(row["n"]) == pytest.approx(row["omitted_at_most"])
+
+
+@settings(max_examples=60)
+@given(
+    alpha=st.sampled_from(ALPHAS) | st.floats(0, 1),
+    n=st.integers(2, 9),
+    mass=st.floats(0.01, 0.999),
+    ties=st.sampled_from(TIES),
+)
+def test_the_main_part_matches_a_chain_on_the_lead(alpha, n, mass, ties):
+    step, rounds, quiet = np.ones(1), 120, (1 - mass) ** n
+    for _ in range(n):
+        step = np.convolve(step, [mass * (1 - alpha), 1 - mass, mass * alpha])
+    tie = {"lowest": 0, "highest": 1, "random": 0.5}[ties]
+    unseen, leads, wrong = 1.0, np.zeros(n * rounds), []
+    for _ in range(rounds):
+        tied, leads[0] = leads[0], unseen + tie * leads[0]
+        wrong.append(leads.sum())
+        leads = np.convolve(leads, step)[n:-n]
+        leads[0] += quiet * ((1 - tie) * tied - unseen)
+        unseen *= quiet
+    found = jc.exact.three_point_main(alpha, n, np.arange(rounds), ties, mass)
+    np.testing.assert_allclose(found / (mass * quiet * (1 - 2.0 ** (1 - n))), wrong, 1e-7, 1e-12)
 
 
 @settings(max_examples=30)
@@ -32,7 +55,7 @@ def test_the_error_falls_but_stays_above_theorem_5s_floor(alpha, n, ties):
 def test_small_samples_match_the_full_chain(n, ties):
     process = jc.RecursiveLearning(n=n, ties=ties)
     result = jc.sweep(process, alpha=[0.3, 0.5, 0.8], rounds=10, seeds=400_009)
-    assert result["error_exact"].isnull().all()  # The dynamic programme omits too much here.
+    assert result["error_exact"].isnull().all()  # The main part omits too much here.
     for row in reference("threepoint_tiny") + reference("threepoint_n10_full"):
         if row["n"] == n:
             exact = row.get("EL") or dict(enumerate(row["EL_by_t"]))
@@ -46,7 +69,7 @@ def test_small_samples_match_the_full_chain(n, ties):
 
 
 @pytest.mark.parametrize("n, ties", [(20, t) for t in TIES] + [(10**6, "lowest")])
-def test_the_error_matches_the_dynamic_programme(n, ties):
+def test_the_error_matches_the_main_part(n, ties):
     process = jc.RecursiveLearning(n=n, ties=ties)
     result = jc.sweep(process, alpha=ALPHAS, rounds=2000, seeds=200_003)
     assert worst_z(result, "error") < LIMIT
