@@ -185,8 +185,10 @@ def shapes() -> Iterator[Workload]:
         (7, 5 * 10**6, 100, None),
         (7, 1000, 10**6, None),
         (7, 10**5, 3000, "all"),
-        (100, 2 * 10**5, 100, "all"),
+        (100, 2 * 10**6, 100, "all"),
         (100, 10**5, 3000, None),
+        (1000, 10**6, 10, None),
+        (1000, 10**4, 10**4, None),
         (1000, 100, 10**5, None),
     ]:
         yield _mean("Mean", alphas, seeds, rounds, record)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..lanes import take
+from .moments import Used
 
 _WINDOW = 4096  # Rounds ahead in which stops are counted together.
 _FEWEST_STOPS = 8  # Fewer are quicker one by one.
@@ -36,17 +37,17 @@ class Census(NamedTuple):
     def fold(
         self,
         rounds: Array,
-        runs: Array,
+        used: Used,
         slots: int,
         function: Callable[[Array, Array, Any], Any],
         value: Any,
     ) -> Any:
         """``value = function(stop, switched, value)`` in turn, with a count for each cell.
 
-        ``rounds`` is over cells and seeds, of which the first ``runs`` are counted.
+        ``rounds`` is over cells and seeds.
         """
-        cells, seeds = rounds.shape
-        ahead = jnp.where(jnp.arange(seeds) < runs, rounds - self.after, _WINDOW + 1)
+        cells = len(rounds)
+        ahead = jnp.where(used.flags != 0, rounds - self.after, _WINDOW + 1)
         places = take(self.bins, ahead.clip(0, _WINDOW + 1)) * cells
         places += jnp.arange(cells, dtype=np.int32)[:, None]
         counts = jnp.zeros(slots * cells, np.int32)

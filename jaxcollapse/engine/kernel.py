@@ -15,7 +15,7 @@ from ..process import Switch
 from ..random.streams import Streams
 from ..tile import Tile
 from .census import Census
-from .moments import summarise, summarise_two
+from .moments import Used, summarise, summarise_two
 from .probe import Probe
 from .structure import Arguments, join
 
@@ -32,7 +32,7 @@ COMPILER_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
-_REPORT_VALUES = 2**16
+_REPORT_VALUES = 2**18
 _MAX_SLOTS = 1024
 _FEW_SEEDS = 512  # For these, a census would not repay its compiling.
 
@@ -117,7 +117,7 @@ class Kernel:
             carries, reports = loop
             sides = self._sides(arguments, piece, i)
             carries = when(after < 0, lambda _: [side.start() for side in sides], carries)
-            used = jnp.minimum(runs - i * self.seeds, self.seeds)
+            used = Used.first(runs - i * self.seeds, self.seeds)
 
             def store(j: Array, report: Any, reports: Any) -> Any:
                 return jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
@@ -133,7 +133,7 @@ class Kernel:
 
             def counted_stop(j: Array, switched: Array, reports: Any) -> Any:
                 values = sides[0].observe_both(switch.states, stops[j])
-                report = {k: summarise_two(x, switched, used) for k, x in values.items()}
+                report = {k: summarise_two(x, switched, used.runs) for k, x in values.items()}
                 return store(j, report, reports)
 
             skipped = jnp.where(switch.holds, census.stops, 0)
@@ -179,15 +179,13 @@ class Kernel:
         suits = self.reduce and len(sides) == 1 and self.scale == 1 and self.seeds > _FEW_SEEDS
         return sides[0].shortcut.switch(carries[0], sides[0].tile) if suits else None
 
-    def _report(
-        self, sides: list["_Side"], carries: Any, t: Array, runs: Array
-    ) -> dict[str, Array]:
+    def _report(self, sides: list["_Side"], carries: Any, t: Array, used: Used) -> dict[str, Array]:
         def values() -> dict[str, Array]:
             a, *rival = (side.observe(carry, t) for side, carry in zip(sides, carries))
             return self._difference(a, *rival) if rival else a
 
         if self.reduce:
-            return summarise(values, runs)
+            return summarise(values, used)
         return {name: x.astype(float) for name, x in values().items()}
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..fusion import stored
+
 
 class Moments(NamedTuple):
     """For each entry: the mean, the summed squared deviations, and the largest magnitude."""
@@ -38,14 +40,26 @@ def _pool(runs: np.ndarray, mean: np.ndarray, squares: np.ndarray, peak: np.ndar
 @np.errstate(invalid="ignore")
 def from_summaries(summaries: np.ndarray, runs: np.ndarray) -> Moments:
     """Pool the outputs of ``summarise`` for the tiles along the first axis."""
-    centre, scale, peak, total, squares = np.moveaxis(summaries.astype(float), -1, 0)
+    centre, scale, peak, total, squares = np.moveaxis(summaries, -1, 0).astype(float, "C")
     offset = total / runs.reshape(-1, *[1] * (total.ndim - 1))
     squares = np.maximum(squares - total * offset, 0) * scale**2
     return _pool(runs, centre + offset * scale, squares, peak)
 
 
-def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
-    """Reduce the first ``runs`` entries along each array's last axis to five numbers.
+class Used(NamedTuple):
+    """A tile's first ``runs`` seeds. Reading the ``flags`` is quicker than comparing positions."""
+
+    runs: Array
+    flags: Array
+
+    @classmethod
+    def first(cls, runs: Array, seeds: int) -> "Used":
+        (flags,) = stored((jnp.arange(seeds, dtype=np.int32) < runs).astype(np.int32))
+        return cls(jnp.minimum(runs, seeds), flags)
+
+
+def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, Array]:
+    """Reduce the used entries along each array's last axis to five numbers.
 
     ``values`` is a function so that XLA can compute them during a pass, and need not store them.
     """
@@ -53,8 +67,10 @@ def summarise(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, 
     def numbers() -> dict[str, Array]:
         return {name: x.astype(float) for name, x in values().items() if x.dtype != bool}
 
-    counts = {name: _count(x, runs) for name, x in values().items() if x.dtype == bool}
-    return counts | (_centred_sums(numbers, runs) if numbers() else {})
+    counts = {
+        name: _count(x & (used.flags != 0)) for name, x in values().items() if x.dtype == bool
+    }
+    return counts | (_centred_sums(numbers, used) if numbers() else {})
 
 
 def summarise_two(values: Array, seconds: Array, runs: Array) -> Array:
@@ -68,14 +84,14 @@ def summarise_two(values: Array, seconds: Array, runs: Array) -> Array:
     return jnp.stack([usual, rare - usual, peak, total, total], -1)
 
 
-def _count(events: Array, runs: Array) -> Array:
-    events &= jnp.arange(events.shape[-1], dtype=np.int32) < runs
-    # XLA would store the floats before a reduction of one array, and not before one of two.
-    count, peak = _reduce([events.astype(float)] * 2, [lax.add, lax.max])
+def _count(events: Array) -> Array:
+    # XLA would store the numbers before a reduction of one array, and not before one of two.
+    found = _reduce([events.astype(np.int32)] * 2, [lax.add, lax.max])
+    count, peak = (x.astype(float) for x in found)
     return jnp.stack([0 * count, 0 * count + 1, peak, count, count], -1)
 
 
-def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[str, Array]:
+def _centred_sums(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, Array]:
     """Sums about a centre, in units of a scale: a large mean costs no precision, and squares fit.
 
     The first seed and 1 nearly always serve, in a single pass. Otherwise the pass is repeated with
@@ -88,12 +104,14 @@ def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[s
     def improve(x: Array, summary: tuple[Array, ...], first: Array) -> tuple[Array, ...]:
         centre, scale, peak, total, _ = summary
         in_range = _in_range(summary)
-        centre = jnp.where(first | ~in_range, centre, centre + total / runs * scale)
+        centre = jnp.where(first | ~in_range, centre, centre + total / used.runs * scale)
         scale = jnp.where(in_range, scale, jnp.minimum(peak, jnp.finfo(x.dtype).max / 4))
-        wanted = jnp.arange(x.shape[-1], dtype=np.int32) < runs
-        z = jnp.where(wanted, (x - centre[..., None]) * (1 / scale)[..., None], 0)
-        size = jnp.where(wanted, jnp.abs(x), 0)
-        return centre, scale, *_reduce((size, z, z * z), (lax.max, lax.add, lax.add))
+        x = jnp.where(used.flags != 0, x, centre[..., None])
+        z = (x - centre[..., None]) * (1 / scale)[..., None]
+        # Magnitudes are ordered as their bits are, with NaN on top, and integers compare faster.
+        size = jnp.abs(x).view(f"i{x.dtype.itemsize}")
+        peak, total, squares = _reduce((size, z, z * z), (lax.max, lax.add, lax.add))
+        return centre, scale, peak.view(x.dtype), total, squares
 
     def another_pass(loop: tuple[Array, dict]) -> tuple[Array, dict]:
         passes, summaries = loop
@@ -101,7 +119,7 @@ def _centred_sums(values: Callable[[], dict[str, Array]], runs: Array) -> dict[s
 
     def needs_pass(loop: tuple[Array, dict]) -> Array:
         passes, summaries = loop
-        poor = [jnp.any(~_in_range(s) | _off_centre(s, runs)) for s in summaries.values()]
+        poor = [jnp.any(~_in_range(s) | _off_centre(s, used.runs)) for s in summaries.values()]
         return (passes == 0) | (passes < 3) & jnp.any(jnp.stack(poor))
 
     guesses = {name: guess(x) for name, x in values().items()}

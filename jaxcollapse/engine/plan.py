@@ -22,7 +22,7 @@ CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 80, 104, 128)
 SEED_COUNTS = tuple(32 * 4**k for k in range(9))
 
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
-_TILE_STATE_BYTES = 2**17
+_TILE_STATE_BYTES = 2**18
 _TILE_DRAW_BYTES = 2**19
 MAX_RUN_BYTES = 2**25
 _TASK_UPDATES = 2**31

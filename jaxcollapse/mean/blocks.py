@@ -12,7 +12,7 @@ from ..process import Shortcut
 from ..tile import Runs, Tile
 from ..weightings.gains import Harmonic
 
-_SHORTEST_LEAP = 6  # Fewer rounds are quicker one by one.
+_SHORTEST_LEAP = 14  # Fewer rounds are quicker one by one.
 _FEW_SEEDS = 512
 _DEGREES = 6
 _FEWEST_CELLS = 16  # With fewer, the full product is as quick.

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from jaxcollapse import Metric
 from jaxcollapse.engine.intervals import interval
-from jaxcollapse.engine.moments import Moments, from_summaries, summarise
+from jaxcollapse.engine.moments import Moments, Used, from_summaries, summarise
 from jaxcollapse.results.dataset import _difference
 
 TRIALS = 4000
@@ -27,7 +27,7 @@ def coverage(x, truth, metric):
     return np.mean((low <= truth) & (truth <= high))
 
 
-summarise_tile = jax.jit(lambda x, runs: summarise(lambda: {"x": x}, runs)["x"])
+summarise_tile = jax.jit(lambda x, runs: summarise(lambda: {"x": x}, Used.first(runs, len(x)))["x"])
 
 
 @given(
