@@ -16,17 +16,22 @@ from workloads import SUITES
 COLUMNS = {
     "Workload": lambda row: row["name"],
     "Alphas x seeds x rounds": lambda row: (
-        " x ".join(f"{n:,}" for n in row["shape"]) + ", all" * (row["record"] == "all")
+        " x ".join(f"{n:,}" for n in row["shape"])
+        + f", {row['record']}" * (row["record"] in ("all", "last"))
     ),
-    "Warm (s)": lambda row: f"{row['warm_s']:.2g}",
+    "Warm (s)": lambda row: rounded(row["warm_s"]),
     "Updates/s": lambda row: f"{row['updates_per_s']:.1e}",
     "Compile (s)": lambda row: f"{row['compile_s']:.1f}",
     "Command (s)": lambda row: f"{row['command_s']:.1f}",
     "Peak (MB)": lambda row: f"{row['peak_mb']:.0f}",
-    "Baseline (s)": lambda row: f"{row['baseline']} {row['baseline_s']:.2g}",
-    "Ratio": lambda row: f"{row['ratio']:.1f}x",
+    "Baseline (s)": lambda row: f"{row['baseline']} {rounded(row['baseline_s'])}",
+    "Ratio": lambda row: f"{rounded(row['ratio'])}x",
     "Of ceilings": lambda row: f"{row['share_of_words']:.0%}, {row['share_of_flops']:.0%}",
 }
+
+
+def rounded(x: float) -> str:
+    return f"{float(f'{x:.2g}'):,g}"
 
 
 def markdown(row: dict) -> str:
@@ -53,8 +58,9 @@ def plot(devices: dict[str, dict], path: Path) -> None:
             if "ratio" in row:
                 ax.plot(row["updates_per_s"] / row["ratio"], i, "k|", markersize=10)
                 right = row["updates_per_s"] / min(row["ratio"], 1)
-                ax.text(right, i, f" {row['ratio']:.1f}x", va="center", size=8)
+                ax.text(right, i, f" {rounded(row['ratio'])}x", va="center", size=8)
         ax.set_yticks(range(len(rows)), [label.replace("`", "") for label in labels], size=8)
+        ax.margins(x=0.08)
         ax.set(title=name, xlabel="updates a second (| is the best baseline)", ylim=(len(rows), -1))
     figure.savefig(path, dpi=110)
 

@@ -47,7 +47,7 @@ class Workload(NamedTuple):
     """``alphas`` is one value, or a count of them spread evenly over [0, 1].
 
     Attributes:
-        record: ``"even"`` for 32 evenly spaced rounds, or else as for ``jc.sweep``.
+        record: ``"even"`` for 32 evenly spaced rounds, ``"last"``, or else as for ``jc.sweep``.
         words, flops: What a plain loop needs: random words for a seed's round, and operations for
             an update. They give the shares of a device's ceilings.
     """
@@ -71,7 +71,7 @@ class Workload(NamedTuple):
     def arguments(self) -> dict[str, Any]:
         even = np.unique(np.linspace(0, self.rounds, 33)[1:].round().clip(1).astype(int))
         sizes = {"seeds": self.seeds, "rounds": self.rounds, "alpha": self.values}
-        return sizes | {"record": even if self.record == "even" else self.record}
+        return sizes | {"record": {"even": even, "last": even[-1:]}.get(self.record, self.record)}
 
     def command_line(self) -> list[str] | None:
         if self.command == "own" or not all(isinstance(v, str | int) for v in self.fields.values()):
@@ -111,6 +111,11 @@ def _three_point(*shape: Any) -> Workload:
     return Workload(
         "Three-point ERM", "pac", {"n": 20}, *shape[:3], tuned, *shape[3:], words=2, flops=3
     )
+
+
+def _own(*shape: Any) -> Workload:
+    tuned = {"Numba": refit.golden_numba}
+    return Workload("Your own process", "own", {}, *shape[:3], tuned, *shape[3:], words=2, flops=4)
 
 
 def _learning(problem: str, learner: str, *shape: Any, **fields: Any) -> Workload:
@@ -154,7 +159,9 @@ def _refit(model: str, workflow: str, alphas: int | float, seeds: int, **fields:
 def main() -> Iterator[Workload]:
     yield _mean("Mean", 32, 2**19, 1024)
     yield _mean("Mean", 0.7, 2**20, 1024)
-    yield _mean("Mean", 32, 2**19, 1024, baselines={"textbook JAX": b.mean_textbook})
+    yield _mean(
+        "Mean, against textbook JAX", 32, 2**19, 1024, baselines={"textbook JAX": b.mean_textbook}
+    )
     yield _walk(32, 2**17, 4096)
     yield _three_point(32, 2**18, 1024)
     yield _learning("threshold", "erm", 8, 10_000, 1000, n=100)
@@ -165,17 +172,7 @@ def main() -> Iterator[Workload]:
         yield _refit("gaussian", workflow, 1.0, 2**14, n=100, d=10)
         yield _refit("categorical", workflow, 1.0, 2**11, n=1000)
         yield _refit("regression", workflow, 1.0, 2**14, n=100, d=10)
-    yield Workload(
-        "Your own process",
-        "own",
-        {},
-        32,
-        2**17,
-        1024,
-        {"Numba": refit.golden_numba},
-        words=2,
-        flops=4,
-    )
+    yield _own(32, 2**17, 1024)
 
 
 def shapes() -> Iterator[Workload]:
@@ -194,6 +191,8 @@ def shapes() -> Iterator[Workload]:
         yield _mean("Mean", alphas, seeds, rounds, record)
         yield _walk(alphas, seeds, rounds, record)
         yield _three_point(alphas, seeds, rounds, record)
+    yield _own(126, 10**6, 20, "all")
+    yield _own(126, 10**6, 20, "last")
 
 
 def variants() -> Iterator[Workload]:

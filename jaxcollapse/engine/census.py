@@ -11,7 +11,7 @@ from ..lanes import take
 from .moments import Used
 
 _WINDOW = 4096  # Rounds ahead in which stops are counted together.
-_FEWEST_STOPS = 8  # Fewer are quicker one by one.
+_FEWEST_STOPS = 16  # Fewer are quicker one by one.
 
 
 class Census(NamedTuple):

@@ -76,7 +76,7 @@ def _still_wrong(alpha: float, n: int, mass: float, tie: float, t: np.ndarray) -
     terms = _chebyshev_sums(x * math.exp(log_decay - log_unit), weights, degree)
 
     # With s = 2u / (1 + u^2), sqrt(t) powers of u stand in for t powers of s.
-    size, k = 2 ** math.ceil(math.log2(4 * degree)), np.arange(degree)
+    size, k = 2 ** math.ceil(math.log2(2 * degree + 64)), np.arange(degree)
     radius = 1e-15 ** (1 / size)
     u = radius * np.exp(-2j * np.pi / size * np.arange(size // 2 + 1))
     terms -= np.outer(terms[:, 0], np.array([1, 0, -1, 0])[k % 4])
