@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..fusion import stored
 from ..lanes import take
 from ..lookahead import NEVER, Event, Lane, Lookahead
 from ..random import alias
@@ -82,7 +83,7 @@ class Surprises(Lookahead):
         frozen = (deadline == NEVER) & (lead > take(self.safe_lead, lane.cell))
 
         rate = jnp.abs(jnp.log1p(-take(problem.losses, model)))
-        gaps = jnp.floor(rng.exponential(listed) / rate) + 1
+        (gaps,) = stored(jnp.floor(rng.exponential(listed) / rate) + 1)
         ends = position + jnp.minimum(_running(gaps), NEVER - 1).astype(np.int32)
         natural = ~rng.bernoulli(take(process.alpha, lane.cell), listed)
         doubt = jnp.where(natural & (_running(natural) >= lead), ends, NEVER).min()
