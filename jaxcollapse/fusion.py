@@ -1,4 +1,4 @@
-"""Control over how XLA fuses operations, which decides the speed of a kernel on a CPU."""
+"""Control over how XLA compiles operations: above all fusion, which decides a CPU's speed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,3 +44,8 @@ def inverse_root(x: Array) -> Array:
 def when(condition: Array, function: Callable[[Any], Any], value: Any) -> Any:
     """``function(value)`` if the condition holds, else ``value``, which ``lax.cond`` would copy."""
     return lax.fori_loop(0, condition.astype(np.int32), lambda _, value: function(value), value)
+
+
+def dot(a: Any, b: Any) -> Array:
+    """At full precision, which on an accelerator is not the default."""
+    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from ..fusion import together, when
+from ..fusion import dot, together, when
 from ..process import Shortcut
 from ..tile import Runs, Tile
 from ..weightings.gains import Harmonic
@@ -65,10 +65,6 @@ def block_gains(memory: Any, rounds: Array, wanted: Array, tile: Tile) -> tuple[
     )
 
 
-def _dot(a: Any, b: Any) -> Array:
-    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)
-
-
 def _weights(gains: Array, pull: Array, wanted: Array, may_overshoot: bool) -> tuple[Array, Array]:
     """The weight of each round's noise at the last wanted round, and the loss over those wanted.
 
@@ -82,17 +78,17 @@ def _weights(gains: Array, pull: Array, wanted: Array, may_overshoot: bool) -> t
     spans = (k[:, None] <= last).astype(float) - (k[:, None] <= ends)
     # A user's gain need not be finite outside the rounds that are played.
     pull = jnp.where(wanted | jnp.isfinite(pull), pull, 0)
-    log_kept = _dot(jnp.maximum(jnp.log1p(jnp.maximum(-pull, pull - 2)), -100), spans)
+    log_kept = dot(jnp.maximum(jnp.log1p(jnp.maximum(-pull, pull - 2)), -100), spans)
     kept, loss = jnp.exp(log_kept), -jnp.expm1(log_kept)
     if may_overshoot:
-        flipped = _dot((pull > 1).astype(float), spans) % 2 != 0
+        flipped = dot((pull > 1).astype(float), spans) % 2 != 0
         kept, loss = jnp.where(flipped, -kept, kept), jnp.where(flipped, 1 + kept, loss)
     return gains * kept[:, :-1], loss[:, -1:]
 
 
 def _update(y: Array, weights: Array, loss: Array, noise: Array, wanted: Array) -> Array:
     def full(y: Array) -> Array:
-        return y + (_dot(jnp.where(wanted, weights, 0), noise) - loss * y)
+        return y + (dot(jnp.where(wanted, weights, 0), noise) - loss * y)
 
     if len(y) < _FEWEST_CELLS or len(wanted) < 4 * _DEGREES or y.dtype != np.float32:
         return full(y)
@@ -101,8 +97,8 @@ def _update(y: Array, weights: Array, loss: Array, noise: Array, wanted: Array) 
     # Then the noise is needed only in a few combinations, which all cells share.
     powers = np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, len(wanted)), _DEGREES - 1)
     basis = np.linalg.qr(powers)[0].T.astype(y.dtype)
-    coefficients = _dot(weights, basis.T)
-    smooth = jnp.all(jnp.abs(_dot(coefficients, basis) - weights) <= _ROUNDING * jnp.abs(weights))
+    coefficients = dot(weights, basis.T)
+    smooth = jnp.all(jnp.abs(dot(coefficients, basis) - weights) <= _ROUNDING * jnp.abs(weights))
 
     def by_basis(y: Array) -> Array:
         rows = [jnp.where(wanted[k], noise[k], 0) for k in range(len(wanted))]

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import gammaincc
 
 from .. import checks, covariance, noises, schedules, weightings
 from ..contamination import Contamination
+from ..fusion import dot
 from ..origins import Origins
 from ..parts import REQUIRED, converted, derived
 from ..process import Metric, Process, Shortcut
@@ -229,7 +230,7 @@ class MeanEstimation(Process):
         scaled = self._scale(standard)
         if self.axes is None:
             return scaled
-        return jnp.dot(self.axes, scaled, precision=lax.Precision.HIGHEST)
+        return dot(self.axes, scaled)
 
     def _check_resolution(self, step: float) -> None:
         """An estimator that works at ``mu`` itself must still resolve a late round's update."""

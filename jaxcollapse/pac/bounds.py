@@ -44,9 +44,7 @@ def singleton_failure(points: int, mass: float, m: ArrayLike) -> np.ndarray:
 
 def certified_examples(alpha: ArrayLike, n: ArrayLike, t: ArrayLike) -> np.ndarray:
     """``N_t = n (1 + (1 - sqrt alpha) t)``: the finite-class bound's ``m`` for ``certified``."""
-    return (_positive("n", n) * (1 + (1 - np.sqrt(theory.fractions(alpha))) * theory.rounds(t, 0)))[
-        ()
-    ]
+    return _positive("n", n) * (1 + (1 - np.sqrt(theory.fractions(alpha))) * theory.rounds(t, 0))
 
 
 def certified_bound(

@@ -32,7 +32,7 @@ class Domain(Part):
     @classmethod
     def build(cls, masses: np.ndarray, labels: np.ndarray, n: int) -> Self:
         if n < min(max(_FEWEST_TALLIED, 8 * len(masses)), _MOST_LISTED):
-            return cls(labels, alias.table(padded(masses)))
+            return cls(labels, alias.table(alias.padded(masses)))
         return cls(labels, masses)
 
     @property
@@ -48,12 +48,6 @@ class Domain(Part):
         counts = jax.vmap(multinomial, (0, 0, None))(keys, jnp.diff(edges), masses).ravel()
         x = jnp.tile(jnp.arange(points, dtype=np.int32), len(keys))
         return Batch(x, take(self.labels, x), counts, edges[:-1].repeat(points))
-
-
-def padded(masses: np.ndarray) -> np.ndarray:
-    """With zeros up to a power of two, along the last axis."""
-    missing = (1 << max(masses.shape[-1] - 1, 1).bit_length()) - masses.shape[-1]
-    return np.pad(masses, [*[(0, 0)] * (masses.ndim - 1), (0, missing)])
 
 
 def draw(tables: np.ndarray, which: Array | int, size: int, words: Array) -> Array:

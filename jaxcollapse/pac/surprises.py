@@ -18,7 +18,7 @@ from ..lookahead import NEVER, Event, Lane, Lookahead
 from ..random import alias
 from ..random.rng import Rng
 from ..walk.critical import escape_height
-from .domain import draw, padded
+from .domain import draw
 from .finite import Tabulated
 from .protocol import LearningState, Setting
 from .table import OUT, least, sum_rows
@@ -126,7 +126,7 @@ def _running(values: Array) -> Array:
 def _tables(problem: Tabulated) -> tuple[np.ndarray, ...]:
     wrong = (problem.hypotheses != problem.hypotheses[problem.truth]) & (problem.masses > 0)
     rivals = wrong.astype(np.float32) @ (~wrong).astype(np.float32).T > 0
-    masses = padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * problem.masses)
+    masses = alias.padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * problem.masses)
     tables = [alias.table(row if row.any() else row + 1) for row in masses]
     natural = 2 * np.arange(len(problem.masses)) + problem.domain.labels
     rows = problem.space.wrong[np.r_[natural, natural ^ 1, -1]]

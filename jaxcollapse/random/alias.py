@@ -27,6 +27,12 @@ def binomial_table(n: int, p: float) -> tuple[np.ndarray, int]:
     return table(np.pad(np.exp(logs - logs.max()), (0, size - len(k)))), first
 
 
+def padded(masses: np.ndarray) -> np.ndarray:
+    """With zeros up to a power of two, along the last axis."""
+    missing = (1 << max(masses.shape[-1] - 1, 1).bit_length()) - masses.shape[-1]
+    return np.pad(masses, [*[(0, 0)] * (masses.ndim - 1), (0, missing)])
+
+
 def table(weights: np.ndarray) -> np.ndarray:
     """For a power-of-two number of weights: words with a threshold above, and an alias below."""
     size = len(weights)

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from .. import checks
 from ..contamination import Contamination
+from ..lanes import take
 from ..origins import Origins
 from ..parts import REQUIRED, converted, derived
 from ..process import Process
@@ -147,4 +148,4 @@ class Refit(Process):
         )
 
     def pick(self, store: Any, places: Array) -> Any:
-        return jax.tree.map(lambda x: x.at[places].get(mode="promise_in_bounds"), store)
+        return jax.tree.map(lambda x: take(x, places), store)

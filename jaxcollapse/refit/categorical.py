@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..lanes import take
 from ..parts import REQUIRED, converted, derived
 from ..process import Metric, Shortcut
 from ..random import alias
@@ -49,10 +50,7 @@ class CategoricalRefit(Refit):
 
     def natural_symbols(self, words: Array) -> Array:
         size = len(self.table)
-        entries = (
-            jnp.asarray(self.table).at[alias.column(words, size)].get(mode="promise_in_bounds")
-        )
-        return alias.outcome(words, entries, size)
+        return alias.outcome(words, take(self.table, alias.column(words, size)), size)
 
     def first(self, rng: Rng) -> Fit:
         return Fit(of_counts(rng.multinomial(self.n, self.probabilities), self.n))

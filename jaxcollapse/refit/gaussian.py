@@ -9,21 +9,20 @@ import numpy as np
 from jax import Array, lax
 
 from .. import checks, covariance
-from ..fusion import inverse_root
+from ..fusion import dot, inverse_root
 from ..parts import derived
 from ..process import Metric, Shortcut
 from ..random.rng import Rng
 from . import exact, matrices, workflows
 from .base import Refit, RefitState
-from .matrices import added, dot, scaled, square_root
+from .matrices import added, scaled, square_root
 from .rounds import OneByOne, Wide
 from .workflows import blend
 
 _TINY = 1e-37  # Two examples can round to the same float.
 _LEVEL_BITS = 30
-_LEVEL = (
-    2.0**-_LEVEL_BITS
-)  # A covariance that falls below this is stored in units that much smaller.
+# A covariance that falls below this is stored in units that much smaller.
+_LEVEL = 2.0**-_LEVEL_BITS
 
 
 class Fit(NamedTuple):

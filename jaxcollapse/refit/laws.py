@@ -75,5 +75,4 @@ def prepare(law: Any) -> tuple[np.ndarray, np.ndarray]:
 def _with_table(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Cached, since every cell of a sweep asks."""
     weights = np.frombuffer(data)
-    padding = (1 << (len(weights) - 1).bit_length()) - len(weights)
-    return weights / weights.sum(), alias.table(np.pad(weights, (0, padding)))
+    return weights / weights.sum(), alias.table(alias.padded(weights))

@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from ..fusion import inverse_root, stored
+from ..fusion import dot, inverse_root, stored
 from ..lapack import one_at_a_time
 from ..random.chisquare import chisquare, words_for
 from ..random.rng import Rng
@@ -25,10 +25,6 @@ from ..random.rng import Rng
 MAX_DIMENSION = 300
 _PASS = 14  # Entries computed together. More read too many arrays at once, and are slower.
 MOST_UNROLLED = 12  # Compiling takes time in proportion to the cube.
-
-
-def dot(a: Any, b: Any) -> Array:
-    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)
 
 
 def square_root(x: Any) -> Any:

@@ -9,13 +9,14 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from .. import checks
+from ..fusion import dot
 from ..lapack import one_at_a_time
 from ..parts import REQUIRED
 from ..process import Guide, Metric, Shortcut
 from ..random.rng import Rng
 from . import exact, matrices
 from .base import Refit, RefitState
-from .matrices import added, dot, scaled
+from .matrices import added, scaled
 from .rounds import OneByOne
 from .workflows import blend
 

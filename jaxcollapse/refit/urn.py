@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..fusion import when
+from ..lanes import take
 from ..process import Shortcut
 from ..random import alias
 from ..random.streams import Draw
@@ -71,7 +72,7 @@ class Copies(_ByExample):
         cell, words = tile.only_cell, _words(tile, 0, t)
         places = _places(alias.below(words, cell.n))
         if not cell.origins:
-            return _look_up(own, places)
+            return take(own.ravel(), places)
         natural = uniform(_words(tile, 1, t)) < cell.complement
         size = len(cell.table)
         table = jnp.concatenate([cell.table.astype(np.int32), own.ravel()])
@@ -162,13 +163,9 @@ def _places(rows: Array) -> Array:
     return rows * rows.shape[-1] + jnp.arange(rows.shape[-1], dtype=np.int32)
 
 
-def _look_up(table: Array, places: Array) -> Array:
-    return table.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
 def _apart(table: Array, places: Array, t: Array) -> Array:
     """A look-up in a loop of one turn, since whatever is fused with it does not vectorise."""
-    return when(t > 0, lambda places: _look_up(table, places), places)
+    return when(t > 0, lambda places: take(table.ravel(), places), places)
 
 
 def _count(symbols: Array, cell: Any) -> Array:

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from .. import checks
 from ..contamination import Contamination
+from ..fusion import dot
 from ..parts import REQUIRED, converted
 from .base import Weighting
 
@@ -100,4 +101,4 @@ class Matrix(Weighting):
         index = t.astype(np.int32) - 1
         memory = lax.dynamic_update_index_in_dim(memory, x, index, 0)
         row = jnp.asarray(self.weights, float)[index]
-        return jnp.dot(row, memory, precision=lax.Precision.HIGHEST), memory
+        return dot(row, memory), memory
