@@ -8,8 +8,8 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 run: $(VENV)/.runs ## Check each result of the paper, and write results/report/index.html.
 	$(BIN)/jaxcollapse reproduce --out results/report
 
-test: $(VENV)/.with-test ## All but the slowest tests, which tests/slow.txt lists.
-	$(PYTEST) @tests/slow.txt
+test: $(VENV)/.with-test ## All but the tests that are marked as slow.
+	$(PYTEST) -m "not slow"
 
 test-all: $(VENV)/.with-test
 	$(PYTEST)

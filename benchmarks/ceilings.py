@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.engine import hardware
 from jaxcollapse.engine.kernel import COMPILER_OPTIONS
 from jaxcollapse.random.philox import philox
+from jaxcollapse.xla import hardware
 
 _CHAINS, _LINKS = 8, 16  # Enough independent work to hide the latency of each operation.
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .engine import grid
-from .mean.exact import (
+from .experiments.arguments import by_alpha
+from .experiments.mean.exact import (
     Rate,
     alpha_star,
     anchored_constant,
@@ -23,8 +24,8 @@ from .mean.exact import (
     uniform_variance,
     variance_floor,
 )
-from .mean.process import MeanEstimation
-from .pac.bounds import (
+from .experiments.mean.process import MeanEstimation
+from .experiments.pac.bounds import (
     Epochs,
     certified_bound,
     certified_examples,
@@ -35,10 +36,9 @@ from .pac.bounds import (
     singleton_failure,
     smallest_positive_error,
 )
-from .pac.exact import erm_floor, three_point_main, three_point_rest
-from .refit.expectation import refit_expectation
-from .theory import by_alpha
-from .walk.exact import walk_limit, walk_survival
+from .experiments.pac.exact import erm_floor, three_point_main, three_point_rest
+from .experiments.refit.expectation import refit_expectation
+from .experiments.walk.exact import walk_limit, walk_survival
 
 __all__ = [
     "Epochs",

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .fusion import together
 from .lanes import put, take
 from .parts import derived
 from .process import Shortcut
 from .random.rng import Rng
 from .random.streams import Streams
 from .tile import Tile
+from .xla.fusion import fuse
 
 NEVER = 2**30
 MAX_RECORDED = 2**22
@@ -138,7 +138,7 @@ class Lookahead(Shortcut):
                 place = self._place(jnp.where(run < runs, t, NEVER)) * runs + run % runs
                 values, noted = put(values, place, value), put(noted, place, True)
             finished = jnp.cumsum(done, dtype=np.int32)
-            run, count = together(
+            run, count = fuse(
                 jnp.where(done, issued + finished - 1, run), jnp.where(done, 0, count + spent)
             )
             return issued + finished[-1], values, noted, run, done, count, state, scratch
@@ -185,11 +185,11 @@ def _draw_and_map(function: Callable, streams: Streams, count: Array, site: int,
         # The lanes go last, or a long draw does, where a CPU vectorises.
         counts = count * calls[-1] + np.arange(first, end, dtype=np.int32)[:, None]
         if end - first < _WIDE_DRAW:
-            words = jnp.concatenate(together(*streams.words(counts, site)))
+            words = jnp.concatenate(fuse(*streams.words(counts, site)))
             values.append(words[: math.prod(shape)].reshape(*shape, -1))
         else:
             column = streams._replace(seed_low=streams.seed_low[:, None])
-            words = jnp.concatenate(together(*column.words(counts.T, site)), 1)
+            words = jnp.concatenate(fuse(*column.words(counts.T, site)), 1)
             values.append(words[:, : math.prod(shape)].reshape(-1, *shape))
         axes.append(-1 if end - first < _WIDE_DRAW else 0)
     return jax.vmap(

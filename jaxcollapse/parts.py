@@ -123,6 +123,25 @@ def settings(part: Part) -> dict[str, Any]:
     return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.init}
 
 
+_INERT = {"check", "describe", "name", "exact", "exact_tail", "guides", "tail_guides", "shortcut"}
+
+
+def behaves_as(part: Any, *classes: type) -> bool:
+    """Whether a part is an instance of one of the classes, and overrides nothing that it does."""
+
+    def unchanged(base: type) -> bool:
+        ignored = _INERT | set(getattr(base, "__dataclass_fields__", ()))
+        return all(
+            inspect.getattr_static(type(part), name) is inspect.getattr_static(base, name)
+            for name in dir(base)
+            if name not in ignored and (name == "__call__" or not name.startswith("__"))
+        )
+
+    return any(
+        type(part) is base or (isinstance(part, base) and unchanged(base)) for base in classes
+    )
+
+
 class Named(Part):
     """A part that a string such as ``"ema:0.1"`` can stand for: its name, then its first field."""
 

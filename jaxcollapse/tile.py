@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .fusion import when
 from .random import modes
 from .random.rng import Rng
 from .random.streams import Draw, Streams
+from .xla.fusion import cond_in_place
 
 BLOCK = 32
 """Rounds whose random numbers are drawn together. Blocks end on multiples of it."""
@@ -26,7 +26,7 @@ _BLOCK_WORDS = 2**15
 _LARGE_LEAF = 16
 
 
-class Outline(NamedTuple):
+class ShapeSpec(NamedTuple):
     """What one run of a process draws and keeps, and whether its steps or metrics call LAPACK."""
 
     start_draws: tuple[Draw, ...]
@@ -73,7 +73,7 @@ class Tile:
     scale: int
     _own: list[Array]
     _cell: Callable[[list[Array]], Any]
-    _outline: Outline
+    _spec: ShapeSpec
 
     @property
     def seeds(self) -> int:
@@ -82,7 +82,7 @@ class Tile:
     @property
     def step_draws(self) -> tuple[Draw, ...]:
         """What ``step`` asks of its ``rng``, in order."""
-        return self._outline.step_draws
+        return self._spec.step_draws
 
     @property
     def only_cell(self) -> Any:
@@ -107,7 +107,7 @@ class Tile:
 
         On a CPU, runs take turns if it calls ``lapack``, as by default it does if the metrics do.
         """
-        if self.scale == 1 and (self._outline.lapack_metrics if lapack is None else lapack):
+        if self.scale == 1 and (self._spec.lapack_metrics if lapack is None else lapack):
             return self._in_turn(function, states, draws, axes)
 
         def cell(process: Any, states: Any) -> Any:
@@ -133,12 +133,12 @@ class Tile:
     def start(self) -> Runs:
         """Play ``start`` in every run."""
         first = jnp.int32(self.process.first_round)
-        draws = [self.streams.first(d, site) for site, d in enumerate(self._outline.start_draws)]
+        draws = [self.streams.first(d, site) for site, d in enumerate(self._spec.start_draws)]
         states = self.map_runs(
             lambda p, _, d: self._cast(p.start(Rng(first, d))),
             None,
             draws,
-            lapack=self._outline.lapack_steps,
+            lapack=self._spec.lapack_steps,
         )
         return self.resume(states)
 
@@ -149,7 +149,7 @@ class Tile:
 
     def draws(self, after: Array) -> list[Array]:
         """What ``step`` draws in the block that follows round ``after``, over rounds and seeds."""
-        block, draws = self._outline.block, self._outline.step_draws
+        block, draws = self._spec.block, self._spec.step_draws
 
         def one(site: int, draw: Draw) -> Array:
             values = self.streams.block(draw, site, after, block)
@@ -164,13 +164,13 @@ class Tile:
         ``play(states, draws, rounds, t, end)`` returns the states after round ``end`` from those
         after round ``t``. It gets the whole block's round numbers, and each draw for them all.
         """
-        block = self._outline.block
+        block = self._spec.block
 
         def within_block(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
             t, (states, draws, drawn) = loop
             after = t - t % block
             end = jnp.minimum(after + block, t1)
-            draws = when(drawn != after, lambda _: self.draws(after), draws)
+            draws = cond_in_place(drawn != after, lambda _: self.draws(after), draws)
             rounds = after + 1 + jnp.arange(block, dtype=np.int32)
             return end, Runs(play(states, draws, rounds, t, end), draws, after)
 
@@ -194,7 +194,7 @@ class Tile:
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
             return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
 
-        return self.map_runs(one_run, states, draws, self._axes, self._outline.lapack_steps)
+        return self.map_runs(one_run, states, draws, self._axes, self._spec.lapack_steps)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
@@ -211,7 +211,7 @@ class Tile:
         def play(states: Any) -> Any:
             return self.seeds_last(lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states)))
 
-        return when(t0 < t1, play, states)
+        return cond_in_place(t0 < t1, play, states)
 
     def _in_turn(self, function: Callable[..., Any], states: Any, draws: Any, axes: Any) -> Any:
         def move(tree: Any, how: Callable[[Array, int], Array]) -> Any:
@@ -227,7 +227,7 @@ class Tile:
 
     @property
     def _axes(self) -> Any:
-        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._outline.state)
+        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._spec.state)
 
     def _cast(self, state: Any) -> Any:
-        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._outline.state)
+        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._spec.state)

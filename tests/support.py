@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
 import jaxcollapse as jc
 
@@ -16,19 +17,35 @@ def reference(group):
     return json.loads((Path(__file__).parent / "reference.json").read_text())[group]["rows"]
 
 
-def worst_z(result, metric, claimed=None):
-    """The largest error in standard errors, over the entries with enough events to have one."""
-    claimed = result[f"{metric}_exact"] if claimed is None else claimed
+def _error_towards(result, metric, value):
+    """The standard error, or with few events what the interval implies on the side of ``value``."""
     estimate, se = result[metric], result[f"{metric}_se"]
-    z = (abs(estimate - claimed) / se).where((se > 0) & (se < abs(estimate) / 5))
+    limit = xr.where(value > estimate, result[f"{metric}_high"], result[f"{metric}_low"])
+    return se.where((se > 0) & (se < abs(estimate) / 5), abs(limit - estimate) / 1.96)
+
+
+def _worst(estimate, claimed, error):
+    """Only a claim of NaN is skipped. An estimate of NaN is infinitely far from any other."""
+    gap = abs(estimate - claimed)
+    rounding = (error < 1e-6 * abs(claimed)) & (gap <= 1e-6 * abs(claimed)) | (gap == 0)
+    z = (gap / error).fillna(np.inf).where(~rounding, 0).where(np.isfinite(claimed))
     assert z.count() > 0
     return float(z.max())
 
 
+def worst_z(result, metric, claimed=None):
+    """The largest error in standard errors, over every entry for which a value is claimed."""
+    claimed = result[f"{metric}_exact"] if claimed is None else claimed
+    claimed = xr.zeros_like(result[metric]) + claimed
+    return _worst(result[metric], claimed, _error_towards(result, metric, claimed))
+
+
 def worst_z_between(a, b, metric):
     """The same for two independent estimates."""
-    pooled = a.assign({f"{metric}_se": np.hypot(a[f"{metric}_se"], b[f"{metric}_se"].values)})
-    return worst_z(pooled, metric, b[metric].values)
+    other = a[metric].copy(data=b[metric].values)
+    assert (other.isnull() <= a[metric].isnull()).all()
+    errors = _error_towards(a, metric, other), _error_towards(b, metric, a[metric].values).values
+    return _worst(a[metric], other, np.hypot(*errors))
 
 
 @cache

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxcollapse as jc
-from jaxcollapse.results import table
+from jaxcollapse.analysis import tables as table
 
 AWKWARD = ["=1+1", r"$\bad{$", "_hidden", "[red]a,b"]
 

@@ -11,8 +11,8 @@ from typing import Any
 import typer
 
 import jaxcollapse as jc
+from jaxcollapse import checks
 
-from .. import checks
 from . import options as o
 
 app = typer.Typer(
@@ -61,7 +61,7 @@ def presenter(
     format: str | None, plot: str | None, metric: str | None, files: list[str | None]
 ) -> Callable[[Any], None]:
     """Check the options for output before any work, and return what acts on them."""
-    from ..results.table import WRITERS
+    from jaxcollapse.analysis.tables import WRITERS
 
     write = WRITERS[checks.choice("format", format, WRITERS)]
     figure = _figure_path(plot) if plot is not None else None

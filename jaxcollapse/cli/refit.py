@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 import jaxcollapse as jc
+from jaxcollapse import checks
 
-from .. import checks
 from . import options as o
 from . import values
 from .app import sweep_command

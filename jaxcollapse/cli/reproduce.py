@@ -22,7 +22,7 @@ def reproduce(
     only: Only = None,
 ) -> int:
     """Check each result of the paper by simulation, and write an HTML report."""
-    from ..report.build import reproduce
+    from jaxcollapse.report.build import reproduce
 
     def say(text: str) -> None:
         if sys.stderr.isatty():

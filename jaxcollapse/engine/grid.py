@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import checks
-from ..parts import REQUIRED, Part, settings, takes_arrays
-from ..process import Process
+from jaxcollapse import checks
+from jaxcollapse.parts import REQUIRED, Part, settings, takes_arrays
+from jaxcollapse.process import Process
 
 MAX_CELLS = 1_000_000
 

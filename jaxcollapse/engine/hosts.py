@@ -15,8 +15,8 @@ import jax
 import numpy as np
 from jax._src.distributed import global_state  # JAX has no public name for the store.
 
-from .moments import Moments
-from .tally import Tally
+from jaxcollapse.stats.accumulator import Accumulator
+from jaxcollapse.stats.moments import Moments
 
 _STAGE_SECONDS = 3.0
 _GROWTH = 8
@@ -41,21 +41,21 @@ class Hosts:
         else:
             self._post({"error": str(error) or kind.__name__})
 
-    def begin(self, sweep: str, tally: Tally, enough: bool) -> tuple[Tally, bool]:
+    def begin(self, sweep: str, accumulator: Accumulator, enough: bool) -> tuple[Accumulator, bool]:
         """Check that all were asked for one ``sweep``, and tell all what the first has resumed."""
-        notes, tallies = zip(*self._gather({"sweep": sweep, "enough": enough}, tally))
+        notes, accumulators = zip(*self._gather({"sweep": sweep, "enough": enough}, accumulator))
         for rank, note in enumerate(notes):
             if note["sweep"] != notes[0]["sweep"]:
                 raise ValueError(
                     f"Processes 0 and {rank} were given different sweeps. Make the same call in "
                     "all, or pass device=jax.local_devices() to let each run its own."
                 )
-        return tallies[0], notes[0]["enough"]
+        return accumulators[0], notes[0]["enough"]
 
     def share(
-        self, ranges: Iterable[range], play: Callable[[range], Tally], least: int
-    ) -> Iterator[Tally]:
-        """Go through the seeds in stages of a few seconds, and yield each stage's tally.
+        self, ranges: Iterable[range], play: Callable[[range], Accumulator], least: int
+    ) -> Iterator[Accumulator]:
+        """Go through the seeds in stages of a few seconds, and yield each stage's accumulator.
 
         Each host asks for as many seeds as it can play meanwhile, in multiples of ``least``.
         """
@@ -65,30 +65,32 @@ class Hosts:
                 stage, seeds = seeds[: sum(asked)], seeds[sum(asked) :]
                 ends = [len(stage) * sum(asked[:i]) // sum(asked) for i in range(len(asked) + 1)]
                 mine, started = stage[ends[self.rank] : ends[self.rank + 1]], time.perf_counter()
-                tally = play(mine) if mine else Tally()
+                accumulator = play(mine) if mine else Accumulator()
                 growth = min(_GROWTH, _STAGE_SECONDS / (time.perf_counter() - started + 1e-9))
                 more = least * max(1, int(len(mine) * growth / least))
-                notes, tallies = zip(*self._gather({"seeds": more}, tally))
+                notes, accumulators = zip(*self._gather({"seeds": more}, accumulator))
                 asked = [note["seeds"] for note in notes]
-                yield sum(tallies, Tally())
+                yield sum(accumulators, Accumulator())
 
     def _key(self, step: int, rank: int) -> str:
         return f"{self._prefix}/{step}/{rank}"
 
-    def _post(self, note: dict, tally: Tally | None = None) -> None:
-        message = _encode(note, tally or Tally())
+    def _post(self, note: dict, accumulator: Accumulator | None = None) -> None:
+        message = _encode(note, accumulator or Accumulator())
         self._client.key_value_set_bytes(self._key(self._step, self.rank), message, True)
         self._step += 1
 
-    def _gather(self, note: dict, tally: Tally | None = None) -> list[tuple[dict, Tally]]:
+    def _gather(
+        self, note: dict, accumulator: Accumulator | None = None
+    ) -> list[tuple[dict, Accumulator]]:
         step = self._step
-        self._post(note, tally)
+        self._post(note, accumulator)
         found = [self._wait(step, rank) for rank in range(self._count)]
         if step:  # All have posted this step's message, so all have read the one before.
             self._client.key_value_delete(self._key(step - 1, self.rank))
         return found
 
-    def _wait(self, step: int, rank: int) -> tuple[dict, Tally]:
+    def _wait(self, step: int, rank: int) -> tuple[dict, Accumulator]:
         """In short waits, between which Python can handle a signal."""
         while True:
             try:
@@ -98,24 +100,26 @@ class Hosts:
             except jax.errors.JaxRuntimeError as error:
                 if "DEADLINE_EXCEEDED" not in str(error):
                     raise
-        note, tally = _decode(message)
+        note, accumulator = _decode(message)
         if "error" in note:
             raise ValueError(f"Process {rank} stopped the sweep: {note['error']}")
-        return note, tally
+        return note, accumulator
 
 
-def _encode(note: dict, tally: Tally) -> bytes:
-    ranges = [[seeds.start, seeds.stop] for seeds in tally.ranges]
-    header = json.dumps([note, ranges, list(tally.moments), tally.non_finite, tally.origin])
+def _encode(note: dict, accumulator: Accumulator) -> bytes:
+    ranges = [[seeds.start, seeds.stop] for seeds in accumulator.ranges]
+    header = json.dumps(
+        [note, ranges, list(accumulator.moments), accumulator.non_finite, accumulator.origin]
+    )
     file = io.BytesIO()
-    for array in (np.array(header), *(np.stack(m[1:]) for m in tally.moments.values())):
+    for array in (np.array(header), *(np.stack(m[1:]) for m in accumulator.moments.values())):
         np.save(file, array, allow_pickle=False)
     return file.getvalue()
 
 
-def _decode(message: bytes) -> tuple[dict, Tally]:
+def _decode(message: bytes) -> tuple[dict, Accumulator]:
     file = io.BytesIO(message)
     note, ends, names, non_finite, origin = json.loads(np.load(file).item())
     ranges = tuple(range(*pair) for pair in ends)
     moments = {name: Moments(sum(map(len, ranges)), *np.load(file)) for name in names}
-    return note, Tally(ranges, moments, non_finite, origin)
+    return note, Accumulator(ranges, moments, non_finite, origin)

@@ -10,20 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..fusion import when
-from ..process import Switch
-from ..random.streams import Streams
-from ..tile import Tile
-from .census import Census
-from .moments import Used, summarise, summarise_two
-from .probe import Probe
+from jaxcollapse.process import Switch
+from jaxcollapse.random.streams import Streams
+from jaxcollapse.tile import Tile
+from jaxcollapse.xla.fusion import cond_in_place
+
+from .event_histogram import EventHistogram
+from .reduction import Used, summarise, summarise_two
 from .structure import Arguments, join
+from .trace import TraceInfo
 
 COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # Each core has its own tile, so threads inside an operation only get in the way.
     "xla_cpu_multi_thread_eigen": False,
-    # Code motion would lift the work out of fusion.when, and adds many tiny kernels to compile.
+    # Code motion would lift the work out of cond_in_place, and adds many tiny kernels to compile.
     # Hoisting takes a loop around other loops for a small one, and compiles it to slower code.
     "xla_disable_hlo_passes": (
         "cpu-parallel-task-assigner,while-loop-invariant-code-motion,small-while-loop-hoisting"
@@ -37,7 +38,7 @@ _MAX_SLOTS = 1024
 _FEW_SEEDS = 512  # For these, a census would not repay its compiling.
 
 
-class Piece(NamedTuple):
+class KernelCall(NamedTuple):
     """The work of one call, packed into a single array to keep calls cheap.
 
     ``runs`` seeds from ``first_seed`` on, which share their high 32 bits, go through the kernel a
@@ -76,12 +77,12 @@ class Kernel:
     seeds: int
     scale: int
     reduce: bool
-    probes: tuple[Probe, ...] = field(compare=False)
+    traces: tuple[TraceInfo, ...] = field(compare=False)
 
     @cached_property
     def pairs(self) -> dict[str, str]:
         """The metrics that it reports, each with the last side's name for it."""
-        a, b = self.probes[0].metrics, self.probes[-1].metrics
+        a, b = self.traces[0].metrics, self.traces[-1].metrics
         mains = next(iter(a)), next(iter(b))
         names = {name: name for name in a if name in b}
         if mains[0] not in b and mains[1] not in a:
@@ -90,11 +91,11 @@ class Kernel:
 
     @cached_property
     def metrics(self) -> dict[str, jax.ShapeDtypeStruct]:
-        return {name: self.probes[0].metrics[name] for name in self.pairs}
+        return {name: self.traces[0].metrics[name] for name in self.pairs}
 
     @cached_property
     def faults(self) -> dict[str, jax.ShapeDtypeStruct]:
-        return {message: like for side in self.probes for message, like in side.faults.items()}
+        return {message: like for side in self.traces for message, like in side.faults.items()}
 
     @cached_property
     def columns(self) -> int:
@@ -111,12 +112,12 @@ class Kernel:
         """The last tile's carries, and for each metric the reports by tile, then by stop."""
         runs, after, count = piece[4:7].astype(np.int32)
         stops = piece[7:].astype(np.int32)
-        census = Census.build(after, stops, count)
+        census = EventHistogram.build(after, stops, count)
 
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carries, reports = loop
             sides = self._sides(arguments, piece, i)
-            carries = when(after < 0, lambda _: [side.start() for side in sides], carries)
+            carries = cond_in_place(after < 0, lambda _: [side.start() for side in sides], carries)
             used = Used.first(runs - i * self.seeds, self.seeds)
 
             def store(j: Array, report: Any, reports: Any) -> Any:
@@ -140,7 +141,7 @@ class Kernel:
             _, carries, reports = lax.fori_loop(skipped, count, one_stop, (after, carries, reports))
             rounds = sides[0].shortcut.switch(carries[0], sides[0].tile).round
             fill = partial(census.fold, rounds, used, self.slots, counted_stop)
-            return carries, when(skipped > 0, fill, reports)
+            return carries, cond_in_place(skipped > 0, fill, reports)
 
         last = 5 if self.reduce else self.seeds
         reports = {
@@ -163,16 +164,16 @@ class Kernel:
         low = piece[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
         streams = Streams(piece[:2], low, piece[3])
 
-        def side(structure: Hashable, arguments: Arguments, found: Probe) -> _Side:
+        def side(structure: Hashable, arguments: Arguments, found: TraceInfo) -> _Side:
             def cell(own: list[Array]) -> Any:
                 return join(structure, arguments._replace(own=own))[0]
 
-            process, shortcut, readings = join(structure, arguments)
-            own, outline = arguments.own, found.outline
-            tile = Tile(process, streams, self.cells, self.scale, own, cell, outline)
-            return _Side(tile, shortcut, readings)
+            process, shortcut, metric_set = join(structure, arguments)
+            own, spec = arguments.own, found.spec
+            tile = Tile(process, streams, self.cells, self.scale, own, cell, spec)
+            return _Side(tile, shortcut, metric_set)
 
-        return list(map(side, self.structures, arguments, self.probes))
+        return list(map(side, self.structures, arguments, self.traces))
 
     def _switch(self, sides: list["_Side"], carries: Any) -> Switch | None:
         """Not on an accelerator, whose threads would all add to the same few counts."""
@@ -201,7 +202,7 @@ class Kernel:
 class _Side(NamedTuple):
     tile: Tile
     shortcut: Any
-    readings: Any
+    metric_set: Any
 
     def start(self) -> Any:
         return self.shortcut.start(self.tile)
@@ -220,7 +221,7 @@ class _Side(NamedTuple):
 
     def _read(self, tile: Tile, states: Any, t: Array) -> dict[str, Array]:
         def one_run(process: Any, state: Any, _: Any) -> dict[str, Array]:
-            return self.readings.observe(process, state, t.astype(float)) | process.faults(state)
+            return self.metric_set.observe(process, state, t.astype(float)) | process.faults(state)
 
         return tile.map_runs(one_run, states, [])
 

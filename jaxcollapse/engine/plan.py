@@ -10,13 +10,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ..process import Process
-from . import hardware as hardwares
-from .hardware import Hardware
+from jaxcollapse.process import Process
+from jaxcollapse.xla import hardware as hardwares
+from jaxcollapse.xla.hardware import Hardware
+
 from .kernel import Kernel, Sides, carry_bytes, shapes_of
-from .probe import Probe, probe
 from .request import Request
 from .structure import Arguments, Split, split
+from .trace import TraceInfo, trace
 
 CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 80, 104, 128)
 SEED_COUNTS = tuple(32 * 4**k for k in range(9))
@@ -72,14 +73,14 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             for cell in zip(*sides)
         ]
         splits = [
-            [split([*pair, request.readings]) for pair in zip(cell, own)]
+            [split([*pair, request.metric_set]) for pair in zip(cell, own)]
             for cell, own in zip(zip(*sides), shortcuts)
         ]
         groups = _groups(splits)
         for group in groups:
             first = splits[group[0]]
-            probes = tuple(probe(side, request.dtype) for side in first)
-            needs = [(found, s.tile_shape) for found, s in zip(probes, shortcuts[group[0]])]
+            traces = tuple(trace(side, request.dtype) for side in first)
+            needs = [(found, s.tile_shape) for found, s in zip(traces, shortcuts[group[0]])]
             most_cells = min(_most_cells(*need) for need in needs)
             pieces = np.array_split(group, math.ceil(len(group) / most_cells))
             width = next(n for n in CELL_COUNTS if n >= len(pieces[0]))
@@ -93,9 +94,9 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             shared = [list(map(_working_precision, side.arguments.shared)) for side in first]
             stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
             structures = tuple(side.structure for side in first)
-            fingerprint = b"".join(found.fingerprint for found in probes)
+            fingerprint = b"".join(found.fingerprint for found in traces)
             seeds = min(most_seeds * hardware.scale, enough)
-            kernel = Kernel(structures, fingerprint, width, seeds, hardware.scale, reduce, probes)
+            kernel = Kernel(structures, fingerprint, width, seeds, hardware.scale, reduce, traces)
             _check_comparable(kernel)
             kernel = _fit_memory(kernel, stacks[0], hardware.memory)
             chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
@@ -126,7 +127,7 @@ def _stack(cells: list[list[Split]], width: int, shared: list[list[np.ndarray]])
 
 def _check_comparable(kernel: Kernel) -> None:
     if not kernel.metrics:
-        a, b = ({name: x.shape for name, x in side.metrics.items()} for side in kernel.probes)
+        a, b = ({name: x.shape for name, x in side.metrics.items()} for side in kernel.traces)
         raise ValueError(
             f"The two processes have no metric in common: the shapes are {a} and {b}. "
             "Give them one with metrics={...}."
@@ -153,13 +154,13 @@ def _working_precision(array: np.ndarray) -> np.ndarray:
     return array.astype(jax.dtypes.result_type(float if array.dtype.kind == "f" else array))
 
 
-def _bytes_per_seed(found: Probe) -> tuple[int, int]:
+def _bytes_per_seed(found: TraceInfo) -> tuple[int, int]:
     """What one run keeps and reports, and what a seed draws for a block of rounds."""
-    largest = max(sum(x.size for x in jax.tree.leaves(found.outline.state)), found.columns)
-    return 4 * largest, 4 * found.outline.block * found.outline.words_per_round
+    largest = max(sum(x.size for x in jax.tree.leaves(found.spec.state)), found.columns)
+    return 4 * largest, 4 * found.spec.block * found.spec.words_per_round
 
 
-def _most_cells(found: Probe, shape: tuple[int, int] | None) -> int:
+def _most_cells(found: TraceInfo, shape: tuple[int, int] | None) -> int:
     """Large states run fewer cells at a time."""
     if shape:
         return min(shape[0], CELL_COUNTS[-1])
@@ -173,7 +174,7 @@ def _most_cells(found: Probe, shape: tuple[int, int] | None) -> int:
     return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
 
 
-def _most_seeds(found: Probe, cells: int, shape: tuple[int, int] | None) -> int:
+def _most_seeds(found: TraceInfo, cells: int, shape: tuple[int, int] | None) -> int:
     state, draws = _bytes_per_seed(found)
     if shape:  # The shortcut knows its own needs, but not how many metrics a sweep adds.
         fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * found.columns))

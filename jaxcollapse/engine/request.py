@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import checks
-from . import hardware
-from .readings import Readings
+from jaxcollapse import checks
+from jaxcollapse.xla import hardware
+
+from .metric_set import MetricSet
 
 MAX_ROUNDS = 10**9
 MAX_SEEDS = 10**13
@@ -28,7 +29,7 @@ class Request:
     dtype: str
     devices: tuple[Any, ...]
     hosts: int
-    readings: Readings
+    metric_set: MetricSet
 
     @classmethod
     def parse(
@@ -59,7 +60,7 @@ class Request:
             checks.choice("dtype", dtype, ("float32", "float64")),
             devices,
             jax.process_count(devices[0].platform) if distributed else 1,
-            Readings.parse(epsilon, metrics),
+            MetricSet.parse(epsilon, metrics),
         )
 
     def precision(self) -> Any:

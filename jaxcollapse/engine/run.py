@@ -1,4 +1,4 @@
-"""Running a plan to tallies, or to one value per seed."""
+"""Running a plan to accumulators, or to one value per seed."""
 
 import dataclasses
 import math
@@ -10,11 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcollapse.stats.accumulator import ORIGIN, Accumulator
+from jaxcollapse.stats.moments import Moments, from_summaries
+
 from . import plan as plans
 from .grid import Grid
-from .moments import Moments, from_summaries
 from .progress import progress_bar
-from .tally import ORIGIN, Tally
 from .workers import Reports, Task, Workers
 
 VERSIONS = version("jaxcollapse"), jax.__version__
@@ -51,19 +52,23 @@ class Runner(Workers):
 
         return progress_bar(self.grid.title, fraction, wanted)
 
-    def tallies(self, ranges: Iterable[range], seeds: int, brief: bool = False) -> Iterator[Tally]:
-        """Start on ranges that hold ``seeds`` seeds, and give each batch's tally in order.
+    def accumulators(
+        self, ranges: Iterable[range], seeds: int, brief: bool = False
+    ) -> Iterator[Accumulator]:
+        """Start on ranges that hold ``seeds`` seeds, and give each batch's accumulator in order.
 
         ``brief`` batches are also kept to a few seconds, for which each chunk must have run before.
         """
         batches = self._start(ranges, seeds, self.plan.request.record, brief)
-        return (self._tally(*batch) for batch in self._checked(batches))
+        return (self._accumulate(*batch) for batch in self._checked(batches))
 
     def replay(self, seeds: range, record: np.ndarray) -> dict[str, Moments]:
         """Moments at any rounds up to the last, whatever faults the runs have."""
         batches = self._start([seeds], len(seeds), record)
-        tallies = (Tally((some,), self._moments(len(some), found)) for some, found in batches)
-        return sum(tallies, Tally()).moments
+        accumulators = (
+            Accumulator((some,), self._moments(len(some), found)) for some, found in batches
+        )
+        return sum(accumulators, Accumulator()).moments
 
     def values(self, progress: bool | None) -> dict[str, np.ndarray]:
         """For a plan that does not reduce: each metric over (cells, rounds, ..., seeds)."""
@@ -120,7 +125,7 @@ class Runner(Workers):
                         raise ValueError(message)
             yield seeds, by_chunk
 
-    def _tally(self, seeds: range, by_chunk: list[dict[str, Moments]]) -> Tally:
+    def _accumulate(self, seeds: range, by_chunk: list[dict[str, Moments]]) -> Accumulator:
         non_finite = {}
         for chunk, found in zip(self.plan.chunks, by_chunk):
             for name in chunk.kernel.metrics:
@@ -129,7 +134,7 @@ class Runner(Workers):
                     t = int(self.plan.request.record[stop])
                     non_finite[name] = self._locate(name, chunk.cells[cell], t, seeds)
                     self.located.add(name)
-        return Tally((seeds,), self._moments(len(seeds), by_chunk), non_finite, self.origin)
+        return Accumulator((seeds,), self._moments(len(seeds), by_chunk), non_finite, self.origin)
 
     def _moments(self, runs: int, by_chunk: list[dict[str, Moments]]) -> dict[str, Moments]:
         mean, squares, peak = (

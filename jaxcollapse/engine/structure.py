@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import checks
-from ..parts import Part, PerCell
+from jaxcollapse import checks
+from jaxcollapse.parts import Part, PerCell
 
 _OWN, _SHARED, _CONSTANT = "own", "shared", "constant"
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from ..tile import BLOCK
-from .kernel import Compiled, Piece, compile_for, shapes_of
+from jaxcollapse.tile import BLOCK
+
+from .kernel import Compiled, KernelCall, compile_for, shapes_of
 from .plan import Chunk, Plan
 
 _PIECE_SECONDS = 0.1
@@ -108,12 +109,12 @@ class Workers:
     def _time(self, program: _Program, chunk: Chunk) -> float:
         """How many rounds fit in a piece, from short trial runs: a step may be very slow."""
         for rounds in (2, 8, 2 * BLOCK):
-            _, seconds = self._call(program, chunk, Piece(0, 0, 1, -1, np.array([rounds])))
+            _, seconds = self._call(program, chunk, KernelCall(0, 0, 1, -1, np.array([rounds])))
             if seconds > _PIECE_SECONDS:
                 break
         return max(1, rounds * min(_PIECE_SECONDS / seconds, _GROWTH**2))
 
-    def _call(self, program: _Program, chunk: Chunk, piece: Piece) -> tuple[Reports, float]:
+    def _call(self, program: _Program, chunk: Chunk, piece: KernelCall) -> tuple[Reports, float]:
         if self._stopped.is_set():
             raise CancelledError
         started = time.perf_counter()
@@ -148,7 +149,7 @@ class Workers:
             count = min(kernel.slots, int(np.searchsorted(record, end, "right")))
             stops = record[:count] if count else np.array([max(end, 1)])
 
-            piece = Piece(self._plan.request.key, seeds.start, len(seeds), t, stops)
+            piece = KernelCall(self._plan.request.key, seeds.start, len(seeds), t, stops)
             reports, seconds = self._call(program, chunk, piece)
             rounds = int(stops[-1]) - t
             speed = tiles * rounds / seconds

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..fusion import together
+from jaxcollapse.xla.fusion import fuse
+
 from .philox import philox
 from .transforms import uniform
 
@@ -69,7 +70,7 @@ def _reject(u: Array, v: Array, n: Array, p: Array) -> tuple[Array, Array, Array
 @jax.jit
 def attempt(word: Array, other_word: Array, n: Array, p: Array) -> Array:
     """One try at Binomial(n, p), for p <= 1/2: the count, or -1 to try again with new words."""
-    trials, (u, v) = n.astype(float), together(uniform(word), uniform(other_word))
+    trials, (u, v) = n.astype(float), fuse(uniform(word), uniform(other_word))
     count, inverted = _invert(u, trials, p)
     centre, offset, accepted = _reject(u, v, trials, p)
     return jnp.where(

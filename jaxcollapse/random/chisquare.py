@@ -16,7 +16,8 @@ import numpy as np
 from jax import Array
 from scipy.special import chdtri, gammaincinv, ndtr
 
-from ..fusion import inverse_root
+from jaxcollapse.xla.fusion import inverse_root
+
 from .transforms import minus_log, polynomial, uniform
 
 _MANY = 8

@@ -8,7 +8,8 @@ in the round depends on the modes alone, so it needs four draws and not 32.
 import numpy as np
 from jax import Array
 
-from ..fusion import together, when
+from jaxcollapse.xla.fusion import cond_in_place, fuse
+
 from .streams import Draw, Purpose, Streams
 
 SPAN = 32
@@ -27,7 +28,7 @@ def with_modes(values: Array, streams: Streams, draw: Draw, site: int, after: Ar
     def exchange(values: Array) -> Array:
         rows, fresh = BASIS.astype(values.dtype), modes(streams, draw, site, after)
         own = (sum(b * value for b, value in zip(row, values)) for row in rows)
-        changes = together(*(new - old for new, old in zip(fresh, own)))
+        changes = fuse(*(new - old for new, old in zip(fresh, own)))
         return values + sum(row.reshape(-1, *[1] * x.ndim) * x for row, x in zip(rows, changes))
 
-    return when(after >= FIRST, exchange, values)
+    return cond_in_place(after >= FIRST, exchange, values)

@@ -22,7 +22,7 @@ _KEY_INCREMENTS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 def philox(counter: Sequence[Any], key: Sequence[Any]) -> Words:
     """Encrypt four uint32 counter words under two key words. All six broadcast together.
 
-    Pass the words, or what is made from them, through ``fusion.together``.
+    Pass the words, or what is made from them, through ``fusion.fuse``.
     """
     c0, c1, c2, c3, k0, k1 = jnp.broadcast_arrays(*(jnp.uint32(x) for x in (*counter, *key)))
     m0, m1 = _MULTIPLIERS

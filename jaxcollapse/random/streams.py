@@ -19,7 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..fusion import together
+from jaxcollapse.xla.fusion import fuse
+
 from .philox import Words, philox
 from .transforms import normal_pair
 
@@ -81,7 +82,7 @@ class Streams(NamedTuple):
         if not size:
             return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), draw.dtype)
         elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
-        words = together(*self._words(groups[:, None, None], elements[:, None], purpose))
+        words = fuse(*self._words(groups[:, None, None], elements[:, None], purpose))
         if draw.kind != "bits":
             values = normal_pair(jnp.stack(words[::2], 1), jnp.stack(words[1::2], 1), axis=2)
         else:

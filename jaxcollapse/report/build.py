@@ -13,8 +13,9 @@ import xarray as xr
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
-from ..checks import choice
-from ..engine.sweep import sweep
+from jaxcollapse.api.sweep import sweep
+from jaxcollapse.checks import choice
+
 from . import checks, learning, mean
 from .experiments import EXPERIMENTS, FULL
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from ..engine.intervals import distance
+from jaxcollapse.stats.intervals import distance
 
 FALSE_ALARM = 1e-3
 """The chance, at most, that noise alone upsets any comparison in a report."""

@@ -6,17 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..lanes import take
-from ..mean.process import MeanEstimation
-from ..pac import problems
-from ..pac.bounds import disagreement_epochs
-from ..pac.learners import Learner, positive_unlabelled
-from ..pac.process import RecursiveLearning
-from ..pac.protocol import Batch, Setting
-from ..parts import derived
-from ..process import Metric, Process
-from ..random.rng import Rng
-from ..walk.process import RandomWalk
+from jaxcollapse.experiments.mean.process import MeanEstimation
+from jaxcollapse.experiments.pac import problems
+from jaxcollapse.experiments.pac.bounds import disagreement_epochs
+from jaxcollapse.experiments.pac.learners import Learner, positive_unlabelled
+from jaxcollapse.experiments.pac.process import RecursiveLearning
+from jaxcollapse.experiments.pac.protocol import Batch, Setting
+from jaxcollapse.experiments.walk.process import RandomWalk
+from jaxcollapse.lanes import take
+from jaxcollapse.parts import derived
+from jaxcollapse.process import Metric, Process
+from jaxcollapse.random.rng import Rng
 
 FULL = 32
 """How many times as many seeds ``--full`` runs."""

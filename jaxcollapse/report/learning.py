@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from .. import exact
-from ..plotting import plot
-from ..slopes import fit_slope
+from jaxcollapse import exact
+from jaxcollapse.analysis.plots import plot
+from jaxcollapse.analysis.slopes import fit_slope
+
 from .checks import Finding, agrees, at_least, at_most, beats, claim, exceeds
 from .experiments import EPOCH_TARGETS, PROOF_EPOCHS
 

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from .. import exact
-from ..plotting import plot
+from jaxcollapse import exact
+from jaxcollapse.analysis.plots import plot
+
 from .checks import Finding, agrees, at_least, at_most, beats, claim, exceeds, fact
 
 SHOWN = [0, 0.25, 0.5, 0.75, 0.9, 1]

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..engine import identity
-from ..engine.run import Runner
-from ..engine.tally import Tally, show_ranges
-from ..engine.target import FIRST_TEST, Target, is_test
-from . import estimates, matching
+from jaxcollapse.engine.run import Runner
+from jaxcollapse.stats.accumulator import Accumulator, show_ranges
+from jaxcollapse.stats.stopping import FIRST_TEST, Target, is_test
+
+from . import estimates, identity, matching
 from .dataset import Layout
 from .files import OVERWRITE, Destination, FileError, load
 
@@ -29,10 +29,10 @@ _WITNESS_TOLERANCE = 1e-3  # In long runs, rounding now and then tips a discrete
 
 
 class Checkpoint:
-    """While entered, saves the latest tally every few seconds, and on any way out.
+    """While entered, saves the latest accumulator every few seconds, and on any way out.
 
     Attributes:
-        tally: The finished seeds, to begin with those in the file.
+        accumulator: The finished seeds, to begin with those in the file.
     """
 
     def __init__(self, out: Any, overwrite: bool, layout: Layout, runner: Runner) -> None:
@@ -41,7 +41,7 @@ class Checkpoint:
         self._stored: xr.Dataset | None = None
         self._final: xr.Dataset | None = None
         self._ending = threading.Event()
-        self.tally = self._saved = Tally()
+        self.accumulator = self._saved = Accumulator()
 
     def __enter__(self) -> "Checkpoint":
         with ExitStack() as stack:
@@ -60,26 +60,26 @@ class Checkpoint:
 
     def suffices(self) -> bool:
         """Whether a run towards the target would have stopped by the seeds in the file."""
-        runs, shortfall = self.tally.runs, self._layout.shortfall(self.tally)
+        runs, shortfall = self.accumulator.runs, self._layout.shortfall(self.accumulator)
         if self._stored is None or runs < FIRST_TEST or is_test(runs):
             return runs >= FIRST_TEST and shortfall <= 1
         # Between tests. This same target has failed the last one, at over half as many seeds.
         made_for = Target(*(self._stored.attrs.get(name, 0) for name in Target._fields))
         return made_for != self._layout.target and shortfall <= 0.5
 
-    def update(self, tally: Tally) -> None:
+    def update(self, accumulator: Accumulator) -> None:
         known = self._layout.identity
         if known["code"] and "witness" not in known and not self._saved.runs:
-            (seeds,) = tally.ranges
-            known["witness"] = [seeds.start, seeds.stop, identity.sample(tally.moments)]
-        self.tally = tally
+            (seeds,) = accumulator.ranges
+            known["witness"] = [seeds.start, seeds.stop, identity.sample(accumulator.moments)]
+        self.accumulator = accumulator
         if self._saver.done():
             self._saver.result()
 
-    def finish(self, tally: Tally) -> xr.Dataset:
+    def finish(self, accumulator: Accumulator) -> xr.Dataset:
         """The complete result, which is saved on the way out unless the file already holds it."""
-        self.update(tally)
-        result, stored = self._layout.result(tally, complete=True), self._stored
+        self.update(accumulator)
+        result, stored = self._layout.result(accumulator, complete=True), self._stored
         if stored is not None and stored.attrs == result.attrs and set(result) == set(stored):
             return stored
         self._final = result
@@ -105,8 +105,8 @@ class Checkpoint:
         if flaw := matching.flaw(stored):
             raise FileError(f"{self._file.name} {flaw}. {OVERWRITE}")
         self._refuse(matching.difference(stored, blank))
-        self.tally = self._saved = estimates.tally_of(stored)
-        held, wanted = self.tally.ranges, self._runner.plan.request.seeds
+        self.accumulator = self._saved = estimates.tally_of(stored)
+        held, wanted = self.accumulator.ranges, self._runner.plan.request.seeds
         first, end = min(held[0].start, wanted.start), max(held[-1].stop, wanted.stop)
         if range(first, end) != wanted:
             raise FileError(
@@ -137,18 +137,18 @@ class Checkpoint:
     def _keep_saving(self) -> None:
         due = -math.inf
         while not self._ending.wait(_POLL_SECONDS):
-            if self.tally is not self._saved and (started := time.monotonic()) >= due:
+            if self.accumulator is not self._saved and (started := time.monotonic()) >= due:
                 self._save()
                 due = started + max(_SAVE_SECONDS, (time.monotonic() - started) / _SAVE_SHARE)
         if self._final is not None:
             self._file.write(self._final)
-        elif self.tally is not self._saved:
+        elif self.accumulator is not self._saved:
             self._save()
 
     def _save(self) -> None:
-        self._saved = tally = self.tally
-        complete = tally.runs == len(self._runner.plan.request.seeds)
-        self._file.write(self._layout.result(tally, complete))
+        self._saved = accumulator = self.accumulator
+        complete = accumulator.runs == len(self._runner.plan.request.seeds)
+        self._file.write(self._layout.result(accumulator, complete))
 
 
 @contextmanager

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..engine import identity
-from ..engine.grid import Grid, without_addresses
-from ..engine.moments import Moments
-from ..engine.plan import Plan
-from ..engine.run import VERSIONS
-from ..engine.tally import Tally
-from ..engine.target import Target
-from ..process import Metric
-from . import FORMAT_VERSION, estimates
+from jaxcollapse.engine.grid import Grid, without_addresses
+from jaxcollapse.engine.plan import Plan
+from jaxcollapse.engine.run import VERSIONS
+from jaxcollapse.process import Metric
+from jaxcollapse.stats.accumulator import Accumulator
+from jaxcollapse.stats.moments import Moments
+from jaxcollapse.stats.stopping import Target
+
+from . import FORMAT_VERSION, estimates, identity
 
 
 class Layout:
@@ -29,7 +29,7 @@ class Layout:
 
     def __init__(self, grid: Grid, plan: Plan, target: Target | None, exact: bool) -> None:
         self._grid, self._plan, self.target = grid, plan, target
-        self._t, self._readings = plan.request.record, plan.request.readings
+        self._t, self._metric_set = plan.request.record, plan.request.metric_set
         self._pairs = {k: v for chunk in plan.chunks for k, v in chunk.kernel.pairs.items()}
         self._descriptions, self._sizes, self._limits = {}, {}, {}
         for name, kinds in self._kinds():
@@ -59,17 +59,22 @@ class Layout:
             "versions": list(VERSIONS),
         }
 
-    def result(self, tally: Tally, complete: bool) -> xr.Dataset:
+    def result(self, accumulator: Accumulator, complete: bool) -> xr.Dataset:
         variables: dict[str, xr.Variable] = {}
         for name, sizes in self._sizes.items():
             description = self._descriptions[name]
-            variables |= estimates.variables(name, tally, self._limits[name], sizes, description)
-        attrs = estimates.attributes(tally)
+            variables |= estimates.variables(
+                name, accumulator, self._limits[name], sizes, description
+            )
+        attrs = estimates.attributes(accumulator)
         attrs |= {"seeds_requested": len(self._plan.request.seeds), "complete": int(complete)}
         if self.target:
             main = next(iter(self._sizes))
-            reached = complete and self.shortfall(tally) <= 1
-            if main in tally.non_finite and not np.isfinite(tally.moments[main].mean[:, -1]).all():
+            reached = complete and self.shortfall(accumulator) <= 1
+            if (
+                main in accumulator.non_finite
+                and not np.isfinite(accumulator.moments[main].mean[:, -1]).all()
+            ):
                 reached = False
             attrs |= {name: value for name, value in self.target._asdict().items() if value}
             attrs["target_reached"] = int(reached)
@@ -82,7 +87,7 @@ class Layout:
         for name, sizes in self._sizes.items():
             shape = cells, *list(sizes.values())[len(self._grid.axes) :]
             moments[name] = Moments(1, *np.zeros((3, *shape)))
-        return self.result(Tally(moments=moments), complete=False)
+        return self.result(Accumulator(moments=moments), complete=False)
 
     def runs(self, values: dict[str, np.ndarray], origin: dict[str, str]) -> xr.Dataset:
         seeds = self._plan.request.seeds
@@ -90,19 +95,19 @@ class Layout:
         return self._dataset(
             {k: self._variable(k, x, self._descriptions[k], "seed") for k, x in values.items()},
             {"seed": kind(seeds.start) + np.arange(len(seeds), dtype=kind)},
-            estimates.attributes(Tally((seeds,), origin=origin)),
+            estimates.attributes(Accumulator((seeds,), origin=origin)),
         )
 
-    def shortfall(self, tally: Tally) -> float:
+    def shortfall(self, accumulator: Accumulator) -> float:
         """At most 1 once the target is met."""
-        if not (self.target and tally.runs):
+        if not (self.target and accumulator.runs):
             return math.inf
         main = next(iter(self._sizes))
-        return self.target.shortfall(tally.moments[main], self._limits[main])
+        return self.target.shortfall(accumulator.moments[main], self._limits[main])
 
     def digest(self) -> str:
         """Equal for calls that ask for the same thing."""
-        request, levels = self._plan.request, self._readings.levels
+        request, levels = self._plan.request, self._metric_set.levels
         parts = [self._specification(), *(self.identity[k] for k in ("sizes", "fields", "code"))]
         text = without_addresses(repr([*parts, request.seeds, self.target]))
         arrays = self._t.tobytes() + (b"" if levels is None else levels.tobytes())
@@ -112,10 +117,10 @@ class Layout:
         """What is known about each metric, in each cell."""
 
         def side(index: int) -> dict[str, list[Metric]]:
-            probes = [chunk.kernel.probes[index] for chunk in self._plan.chunks]
-            observed = {name: like for found in probes for name, like in found.metrics.items()}
+            traces = [chunk.kernel.traces[index] for chunk in self._plan.chunks]
+            observed = {name: like for found in traces for name, like in found.metrics.items()}
             main = next(iter(observed))
-            described = [self._readings.describe(cell, main) for cell in self._plan.sides[index]]
+            described = [self._metric_set.describe(cell, main) for cell in self._plan.sides[index]]
             plain, boolean = Metric(), Metric(low=0, high=1)
             return {
                 name: [own.get(name, boolean if like.dtype == bool else plain) for own in described]
@@ -159,13 +164,13 @@ class Layout:
 
         pairs = {i: chunk.kernel.pairs for chunk in self._plan.chunks for i in chunk.cells}
         for i, cells in enumerate(zip(*self._plan.sides)):
-            exact, *rivals = (self._readings.exact(cell, self._t) for cell in cells)
+            exact, *rivals = (self._metric_set.exact(cell, self._t) for cell in cells)
             for b in rivals:
                 known = ((k, v) for k, v in pairs[i].items() if k in exact and v in b)
                 exact = {k: np.subtract(exact[k], b[v]) for k, v in known}
             for metric, values in exact.items():
                 put(i, f"{metric}_exact", metric, values)
-            for name, guide in {} if rivals else self._readings.guides(cells[0], self._t).items():
+            for name, guide in {} if rivals else self._metric_set.guides(cells[0], self._t).items():
                 attrs = {"guide_for": guide.metric, "long_name": guide.label}
                 put(i, name, guide.metric, guide.values, **attrs)
         return {k: self._variable(labels[k][0], array, labels[k][1]) for k, array in arrays.items()}
@@ -190,8 +195,8 @@ class Layout:
         }
         sizes = {dim: size for v in variables.values() for dim, size in v.sizes.items()}
         indices = {dim: np.arange(size) for dim, size in sizes.items()}  # For metrics' own axes.
-        if self._readings.levels is not None:
-            coords = coords | {"epsilon": self._readings.levels}
+        if self._metric_set.levels is not None:
+            coords = coords | {"epsilon": self._metric_set.levels}
         return xr.Dataset(
             variables, indices | grid.axes | {"t": self._t} | coords | grid.fixed, attrs
         )

@@ -1,4 +1,4 @@
-"""From a tally to a result's variables and attributes, and back.
+"""From an accumulator to a result's variables and attributes, and back.
 
 A mean and its standard error give back the moments. What else an interval is made from rides in
 the attributes of ``m_se``, out of the way of code that goes through the variables.
@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..engine.intervals import within
-from ..engine.moments import Moments
-from ..engine.tally import ORIGIN, Tally
+from jaxcollapse.stats.accumulator import ORIGIN, Accumulator
+from jaxcollapse.stats.intervals import within
+from jaxcollapse.stats.moments import Moments
 
 SUFFIXES = ("", "_se", "_low", "_high")
 
 
 def variables(
-    name: str, tally: Tally, limits: np.ndarray, sizes: dict[Any, int], attrs: dict
+    name: str, accumulator: Accumulator, limits: np.ndarray, sizes: dict[Any, int], attrs: dict
 ) -> dict[str, xr.Variable]:
     """A metric's estimate, error and interval. ``limits`` is as ``intervals.within`` takes it."""
-    moments = tally.moments[name]
+    moments = accumulator.moments[name]
     notes: dict[str, Any] = {"limits": limits.ravel()}
     if limits[:, 2].any():  # Only a heavy tail's interval reads the largest run.
         notes["peak"] = moments.peak.ravel()
-    if name in tally.non_finite:
-        notes["non_finite"] = tally.non_finite[name]
+    if name in accumulator.non_finite:
+        notes["non_finite"] = accumulator.non_finite[name]
     arrays = moments.mean, moments.standard_error, *within(moments, limits)
     return {
         name + suffix: xr.Variable(sizes, array.reshape(*sizes.values()), own)
@@ -34,17 +34,19 @@ def variables(
     }
 
 
-def attributes(tally: Tally) -> dict[str, Any]:
-    ranges = json.dumps([[seeds.start, seeds.stop] for seeds in tally.ranges])
-    non_finite = {"non_finite": " ".join(tally.non_finite.values())} if tally.non_finite else {}
-    return {"seeds": tally.runs, "seed_ranges": ranges, **tally.origin, **non_finite}
+def attributes(accumulator: Accumulator) -> dict[str, Any]:
+    ranges = json.dumps([[seeds.start, seeds.stop] for seeds in accumulator.ranges])
+    non_finite = (
+        {"non_finite": " ".join(accumulator.non_finite.values())} if accumulator.non_finite else {}
+    )
+    return {"seeds": accumulator.runs, "seed_ranges": ranges, **accumulator.origin, **non_finite}
 
 
 def limits_of(result: xr.Dataset, name: str) -> np.ndarray:
     return np.reshape(result[f"{name}_se"].attrs["limits"], (-1, 4))
 
 
-def tally_of(result: xr.Dataset) -> Tally:
+def tally_of(result: xr.Dataset) -> Accumulator:
     ranges = tuple(range(*ends) for ends in json.loads(result.attrs["seed_ranges"]))
     runs, moments, non_finite = sum(map(len, ranges)), {}, {}
     for name in json.loads(result.attrs["metrics"]):
@@ -56,4 +58,4 @@ def tally_of(result: xr.Dataset) -> Tally:
         moments[name] = Moments(runs, mean, squares.reshape(shape), np.reshape(peak, shape))
         if "non_finite" in error.attrs:
             non_finite[name] = error.attrs["non_finite"]
-    return Tally(ranges, moments, non_finite, {name: result.attrs[name] for name in ORIGIN})
+    return Accumulator(ranges, moments, non_finite, {name: result.attrs[name] for name in ORIGIN})

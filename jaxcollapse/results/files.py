@@ -12,7 +12,8 @@ from typing import Any
 import filelock
 import xarray as xr
 
-from .. import checks
+from jaxcollapse import checks
+
 from . import FORMAT_VERSION
 
 OVERWRITE = "Name another file, or pass overwrite=True (--overwrite) to replace this one."

@@ -18,11 +18,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .. import checks
-from ..engine.grid import without_addresses
-from ..engine.identity import agree
+from jaxcollapse import checks
+from jaxcollapse.engine.grid import without_addresses
+
 from . import FORMAT_VERSION
 from .estimates import SUFFIXES, limits_of
+from .identity import agree
 
 OTHER_RUNS = "its stored runs do not replay, so the code has changed"
 OTHER_CODE = "its process or metrics have other code"

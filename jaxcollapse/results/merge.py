@@ -7,11 +7,12 @@ from typing import Any
 
 import xarray as xr
 
-from .. import checks
-from ..engine.tally import Tally, show_ranges
+from jaxcollapse import checks
+from jaxcollapse.analysis.tables import metrics_of
+from jaxcollapse.stats.accumulator import Accumulator, show_ranges
+
 from . import estimates, matching
 from .files import OVERWRITE, Destination, FileError, load
-from .table import metrics_of
 
 Source = xr.Dataset | str | os.PathLike[str]
 
@@ -42,7 +43,7 @@ def merge(
 
 def _merge(sources: Iterable[Source]) -> xr.Dataset:
     """One at a time, so that a thousand files take the memory of three."""
-    total, owners = Tally(), dict[range, str]()
+    total, owners = Accumulator(), dict[range, str]()
     requested, complete, theory = 0, True, dict[Any, xr.Variable]()
     first, first_name = None, ""
     for index, source in enumerate(sources):
@@ -52,10 +53,12 @@ def _merge(sources: Iterable[Source]) -> xr.Dataset:
         # The one to compare with is one that has stored runs, if any has.
         if first is None or _evidence(result) > _evidence(first):
             first, first_name = result, name
-        tally = estimates.tally_of(result)
-        _check_disjoint(name, tally.ranges, owners)
-        total, owners = total + tally, owners | dict.fromkeys(tally.ranges, name)
-        requested += tally.runs if result.attrs["complete"] else result.attrs["seeds_requested"]
+        accumulator = estimates.tally_of(result)
+        _check_disjoint(name, accumulator.ranges, owners)
+        total, owners = total + accumulator, owners | dict.fromkeys(accumulator.ranges, name)
+        requested += (
+            accumulator.runs if result.attrs["complete"] else result.attrs["seeds_requested"]
+        )
         complete = complete and result.attrs["complete"]
         theory = {k: v.variable for k, v in result.items()} | theory
     if first is None:

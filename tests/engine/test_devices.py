@@ -14,9 +14,10 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import hardware, plan
+from jaxcollapse.engine import plan
 from jaxcollapse.engine.request import Request
 from jaxcollapse.engine.run import Runner
+from jaxcollapse.xla import hardware
 
 
 class Hoarder(Drift):

@@ -7,9 +7,9 @@ import pytest
 from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
-from jaxcollapse.engine.probe import probe
-from jaxcollapse.engine.readings import Readings
+from jaxcollapse.engine.metric_set import MetricSet
 from jaxcollapse.engine.structure import split
+from jaxcollapse.engine.trace import trace
 
 
 def test_a_users_process_gets_errors_and_exact_values():
@@ -102,8 +102,8 @@ def test_runs_take_turns_at_linear_algebra():
 
     result = jc.sweep(Solver(), shift=[2.0, 7.0], rounds=2, seeds=200)
     np.testing.assert_allclose(result["determinant"].sel(t=2), [4, 9], 1e-5)
-    outline = probe(split([Solver(2.0), jc.Shortcut(), Readings()]), "float32").outline
-    assert outline.lapack_steps and outline.lapack_metrics
+    spec = trace(split([Solver(2.0), jc.Shortcut(), MetricSet()]), "float32").spec
+    assert spec.lapack_steps and spec.lapack_metrics
 
 
 def key_used_twice(self, state, t, rng):

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 
 def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
@@ -32,6 +34,7 @@ assert abs(whole / mse(jax.devices("cpu")[2]) - 1).max() < 1e-6 and used == {2}
 """)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_seeds_or_unrecorded_rounds():
     output = python("""
 import resource, jaxcollapse as jc
@@ -43,6 +46,7 @@ for seeds, rounds in (10**6, 10), (3 * 10**7, 10), (32, 10**3), (32, 3 * 10**6):
     assert many_seeds < 1.1 * few_seeds and many_rounds < 1.1 * few_rounds
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_long_run_with_few_seeds():
     code = """
 import signal, jaxcollapse as jc

@@ -7,9 +7,10 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import hardware, kernel, plan, workers
+from jaxcollapse.engine import kernel, plan, workers
 from jaxcollapse.engine.grid import build as build_grid
 from jaxcollapse.engine.request import Request
+from jaxcollapse.xla import hardware
 
 ALPHAS = [0.3, 0.5, 0.55, 0.9]
 PROCESSES = {
@@ -98,6 +99,7 @@ def test_keys_and_seeds_use_all_64_bits():
 
 
 @each_process
+@pytest.mark.slow
 def test_new_values_and_counts_do_not_recompile(process):
     jc.sweep(process, alpha=ALPHAS, rounds=400, seeds=1000)
     compilations = kernel.compile_for.cache_info().misses

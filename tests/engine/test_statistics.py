@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxcollapse import Metric
-from jaxcollapse.engine.intervals import interval
-from jaxcollapse.engine.moments import Moments, Used, from_summaries, summarise
+from jaxcollapse.engine.reduction import Used, summarise
 from jaxcollapse.results.dataset import _difference
+from jaxcollapse.stats.intervals import interval
+from jaxcollapse.stats.moments import Moments, from_summaries
 
 TRIALS = 4000
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import reference
 
 import jaxcollapse as jc
-from jaxcollapse.mean.harmonic import harmonic_variance
+from jaxcollapse.experiments.mean.harmonic import harmonic_variance
 
 
 @pytest.mark.parametrize("name", ["uniform_variance", "anchored_variance", "optimal_variance"])

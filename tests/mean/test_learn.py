@@ -17,6 +17,7 @@ def test_with_alpha_known_descent_finds_the_optimum(alpha):
     assert 1 - 1e-12 < ratios(jc.learn_weighting(alpha, 200), alpha) < 1.001
 
 
+@pytest.mark.slow
 def test_a_range_of_alphas():
     worst, mean = (jc.learn_weighting((0.5, 0.9), 200, objective=o) for o in ("worst", "mean"))
     assert ratios(worst).max() < 1.14 < min(ratios(f"optimal:{a}").max() for a in RANGE[::8])

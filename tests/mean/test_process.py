@@ -24,6 +24,7 @@ def test_blocks_follow_the_same_path_as_single_steps(alphas):
     assert (abs(fast**0.5 - plain**0.5) / plain.mean("seed") ** 0.5).max() < 2e-5
 
 
+@pytest.mark.slow
 def test_ten_million_rounds_lose_no_precision_in_float32():
     arguments = {"alpha": [0, 0.5, 0.9, 1], "rounds": 10**7, "seeds": 32, "record": [10**7]}
     single, double = (

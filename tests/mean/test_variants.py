@@ -63,6 +63,7 @@ def test_each_shortcut_follows_the_plain_path(fields):
 
 
 @pytest.mark.parametrize("kind", [jc.MeanEstimation, literal(jc.MeanEstimation)])
+@pytest.mark.slow
 def test_a_window_does_not_drift_in_a_long_run(kind):
     process = kind(1.0, "window:10")
     single, double = (
@@ -87,6 +88,7 @@ class ExampleByExample(jc.Process):
         return {"mse": y**2}
 
 
+@pytest.mark.slow
 def test_a_pool_equals_its_examples_drawn_one_by_one():
     examples = jc.sweep(ExampleByExample(), key=1, epsilon=[0.1, 3], **RUN)
     pools = {

@@ -10,8 +10,8 @@ from scipy.optimize import linprog
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.pac import domain
-from jaxcollapse.pac.protocol import Batch, Setting
+from jaxcollapse.experiments.pac import domain
+from jaxcollapse.experiments.pac.protocol import Batch, Setting
 
 Finite, Plain = jc.problems.Finite, literal(jc.RecursiveLearning)
 
@@ -23,6 +23,7 @@ def steps():
     return Finite(np.tri(65, 64, -1), masses / masses.sum(), truth=32, vc=1)
 
 
+@pytest.mark.slow
 def test_the_rates_on_a_rich_class():
     process = jc.RecursiveLearning(n=10, problem=steps())
     learners = ["erm", "certified", "explore", "disagreement", "final-round"]
@@ -38,6 +39,7 @@ def test_the_rates_on_a_rich_class():
 
 
 @pytest.mark.parametrize("learner, ties", [("erm", "highest"), ("explore", "lowest")])
+@pytest.mark.slow
 def test_shortcuts_agree_with_algorithm_1(learner, ties):
     masses = np.geomspace(1, 0.02, 7)
     fields = {"problem": jc.problems.Intervals(7, masses / masses.sum()), "n": 3, "ties": ties}
@@ -49,6 +51,7 @@ def test_shortcuts_agree_with_algorithm_1(learner, ties):
 
 
 @pytest.mark.parametrize("kind, tallied", [(jc.RecursiveLearning, 0), (Plain, 0), (Plain, 1)])
+@pytest.mark.slow
 def test_certified_matches_exact_enumeration(kind, tallied, monkeypatch):
     if tallied:
         monkeypatch.setattr(domain, "_MOST_LISTED", 0)
@@ -61,6 +64,7 @@ def test_certified_matches_exact_enumeration(kind, tallied, monkeypatch):
     assert worst_z(result, "error", exact) < LIMIT < worst_z(result, "error", exact[::-1])
 
 
+@pytest.mark.slow
 def test_singletons_match_the_reference(distance):
     process = jc.RecursiveLearning(alpha=0.8, n=10, problem="singletons:255")
     result = jc.sweep(
@@ -82,6 +86,7 @@ def test_singletons_match_the_reference(distance):
     assert erm["tail_bound"].sel(t=slice(1, None)).isnull().all()
 
 
+@pytest.mark.slow
 def test_the_notes_sample_size_bound_and_overfitting():
     for row in reference("finite_class"):
         size, m = row["H"], row["m"]
@@ -102,6 +107,7 @@ def test_the_notes_sample_size_bound_and_overfitting():
 
 
 @pytest.mark.parametrize("problem", ["three-point", "threshold"])
+@pytest.mark.slow
 def test_empirical_error_counts_synthetic_labels_as_they_were_given(problem):
     class AllZeros(jc.learners.Learner):
         def start(self, batch, space, rng):
@@ -118,6 +124,7 @@ def test_empirical_error_counts_synthetic_labels_as_they_were_given(problem):
     assert worst_z(result, "empirical_error", positive) > LIMIT
 
 
+@pytest.mark.slow
 def test_a_tally_splits_an_epoch_where_a_list_does(monkeypatch):
     fields = {"problem": "separators:3", "learner": "disagreement", "n": 30, "alpha": [0.5, 0.8]}
     fields |= {"mass": 0.05, "rounds": 30, "seeds": 16_384}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.pac import domain
+from jaxcollapse.experiments.pac import domain
 
 TIES = ["lowest", "highest", "random"]
 ALPHAS = [0, 1e-9, 0.3, 0.5, 0.55, 0.8, 0.99, 1]
@@ -52,6 +52,7 @@ def test_the_error_falls_but_stays_above_theorem_5s_floor(alpha, n, ties):
 
 
 @pytest.mark.parametrize("n, ties", [(2, t) for t in TIES] + [(4, "random"), (10, "lowest")])
+@pytest.mark.slow
 def test_small_samples_match_the_full_chain(n, ties):
     process = jc.RecursiveLearning(n=n, ties=ties)
     result = jc.sweep(process, alpha=[0.3, 0.5, 0.8], rounds=10, seeds=400_009)
@@ -78,6 +79,7 @@ def test_the_error_matches_the_main_part(n, ties):
     assert result["error_floor"].sel(alpha=0.8, t=0) == pytest.approx(0.6 / 8 / n)
 
 
+@pytest.mark.slow
 def test_seeds_that_play_every_round_stop_only_once_nothing_can_change():
     """At n = 2 these are most seeds, and they use the literal step's own draws."""
     arguments = {"n": 2, "alpha": [0.3, 0.6, 0.9], "rounds": 3000, "seeds": 500}
@@ -90,6 +92,7 @@ def test_seeds_that_play_every_round_stop_only_once_nothing_can_change():
     np.testing.assert_array_equal(fast.where(constant), plain.where(constant))
 
 
+@pytest.mark.slow
 def test_ten_million_rounds():
     process = jc.RecursiveLearning(n=10**6)
     alphas = [0, 0.4, 0.51, 0.52, 0.6, 0.8, 0.9, 1]
@@ -98,6 +101,7 @@ def test_ten_million_rounds():
 
 
 @pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.slow
 def test_the_shortcut_agrees_with_algorithm_1_across_rounds(listed, monkeypatch):
     """Also the share of runs that change their model, which no single round's mean shows."""
     process = {

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.pac.protocol import Batch, Setting
+from jaxcollapse.experiments.pac.protocol import Batch, Setting
 
 ALPHAS = [0, 0.25, 0.4, 0.5, 0.6, 0.8, 0.9, 1]
 
@@ -27,6 +27,7 @@ def test_erm_stalls_above_one_half_and_falls_below(distance):
     assert slopes.sel(alpha=0.25) < -0.9 and slopes.sel(alpha=[0.8, 1]).min() > -0.06
 
 
+@pytest.mark.slow
 def test_certified_falls_like_one_over_t_for_ten_million_rounds(distance):
     result = sweep("certified", rounds=10**7, seeds=1024, alpha=[0, 0.5, 0.8, 1])
     for alpha in 0.5, 0.8:
@@ -39,6 +40,7 @@ def test_certified_falls_like_one_over_t_for_ten_million_rounds(distance):
 
 
 @pytest.mark.parametrize("learner, ties", [("erm", "random"), ("certified", "highest")])
+@pytest.mark.slow
 def test_the_narrowing_window_agrees_with_algorithm_1(learner, ties):
     """The signed threshold shows a wrong rule for ties, and n = 2 often leaves one side empty."""
     arguments = {"problem": "threshold:0.3", "n": 2, "ties": ties, "alpha": [0.5, 0.97]}
@@ -58,6 +60,7 @@ def test_a_run_does_not_depend_on_the_record_the_horizon_or_its_neighbours():
 
 
 @pytest.mark.parametrize("problem", ["threshold", "intervals:9"])
+@pytest.mark.slow
 def test_float64_gives_the_same_runs(problem):
     process = jc.RecursiveLearning(0.8, 10, problem, "certified")
     single, double = (
@@ -119,6 +122,7 @@ def test_algorithm_2s_schedule():
 
 
 @pytest.mark.parametrize("n, rounds", [(10, 5000), (100, 500)])
+@pytest.mark.slow
 def test_disagreement_matches_the_reference(n, rounds):
     rows = {r["constants"]: r for r in reference("alg2_thresholds") if r["n"] == n}
     ends = {name: [t for t in row["epoch_ends"] if t <= rounds] for name, row in rows.items()}
@@ -134,6 +138,7 @@ def test_disagreement_matches_the_reference(n, rounds):
     assert (result["error"].sel(alpha=0).diff("t") <= 0).all()
 
 
+@pytest.mark.slow
 def test_an_assumed_alpha_sets_the_epochs():
     arguments = {"rounds": 60, "record": "all", "seeds": 4096, "alpha": 0.8}
     error = sweep("disagreement", assumed_alpha=[0, 0.2, 0.5, 0.8, 0.9, 1], **arguments)["error"]

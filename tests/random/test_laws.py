@@ -46,6 +46,7 @@ def test_chisquare_edges():
     assert chisquare(1, jnp.zeros(()), []) > 0
 
 
+@pytest.mark.slow
 def test_multinomial_has_the_right_means_and_spread():
     p = np.arange(70.0) % 5 * 10.0 ** -(np.arange(70) % 7)
     p, n = p / p.sum(), 10**8

@@ -29,6 +29,7 @@ def test_natural_examples_revive_a_collapsed_variance():
 
 
 @pytest.mark.parametrize("workflow", ["replace", "accumulate"])
+@pytest.mark.slow
 def test_a_singular_covariance_stays_singular(workflow):
     def eigenvalues(state):
         return jnp.linalg.eigvalsh(state.covariance)
@@ -58,6 +59,7 @@ def test_heavy_tails_get_intervals_that_hold_the_truth():
 
 
 @pytest.mark.parametrize("workflow, n", [("replace", 7), ("ema:0.9", 7), ("ema:0.9", 10**9)])
+@pytest.mark.slow
 def test_a_certain_symbol_stays_certain(workflow, n):
     process = jc.CategoricalRefit(n=n, workflow=workflow, probabilities=[1, 0, 0])
     result = jc.sweep(process, rounds=100, seeds=100)
@@ -83,6 +85,7 @@ def test_a_hundred_thousand_symbols():
     np.testing.assert_allclose(result["total_variation"], 1 - result["support"] / 1e5, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_subsample_with_too_few_distinct_rows_stays_finite():
     result = jc.sweep(jc.RegressionRefit(n=4, d=2, workflow="subsample"), rounds=20, seeds=2000)
     assert np.isfinite(result["excess_risk"]).all()

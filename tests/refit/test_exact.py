@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import digamma
 
 import jaxcollapse as jc
-from jaxcollapse.refit.expectation import refit_expectation
+from jaxcollapse.experiments.refit.expectation import refit_expectation
 
 T = np.array([1, 2, 100, 40_000])
 K = np.arange(1.0, T[-1] + 1)

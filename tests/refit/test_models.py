@@ -151,6 +151,7 @@ def test_categorical_counts_match_the_loop():
         *(("accumulate", "fresh"), ("ema:0.4", "fresh"), ("subsample", "fresh")),
     ],
 )
+@pytest.mark.slow
 def test_regression_matches_the_loop(workflow, design):
     process = jc.RegressionRefit(ALPHA, 24, workflow, d=2, design=design, sigma=2)
     compare(process, regression_loop(workflow, ALPHA, 24, 2, design))
@@ -163,6 +164,7 @@ def test_regression_on_synthetic_labels_alone_matches_the_loop():
 
 
 @pytest.mark.parametrize("workflow", ["accumulate", "optimal"])
+@pytest.mark.slow
 def test_categorical_stays_right_over_many_epochs(workflow):
     process = jc.CategoricalRefit(0.9, 5, workflow, "zipf:37")
     result = jc.sweep(process, rounds=300, seeds=10_000)
@@ -171,6 +173,7 @@ def test_categorical_stays_right_over_many_epochs(workflow):
     assert worst_z(result, "diversity", other["diversity"]) > LIMIT
 
 
+@pytest.mark.slow
 def test_large_matrices_match_theory():
     fresh = jc.RegressionRefit(ALPHA, 40, "replace", d=13, design="fresh")
     for process, metric in ((jc.GaussianRefit(ALPHA, 6, d=13), "mse"), (fresh, "excess_risk")):

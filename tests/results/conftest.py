@@ -6,6 +6,8 @@ from jaxcollapse.engine.run import Runner
 @pytest.fixture
 def played(monkeypatch):
     """The ranges of seeds that sweeps have tallied."""
-    ranges, tally = [], Runner._tally
-    monkeypatch.setattr(Runner, "_tally", lambda s, r, x: ranges.append(r) or tally(s, r, x))
+    ranges, accumulator = [], Runner._accumulate
+    monkeypatch.setattr(
+        Runner, "_accumulate", lambda s, r, x: ranges.append(r) or accumulator(s, r, x)
+    )
     return ranges

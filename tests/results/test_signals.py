@@ -24,8 +24,8 @@ from jaxcollapse.results import checkpoint
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 checkpoint._POLL_SECONDS, run._BATCH_SECONDS = float(sys.argv[2]), 0
 checkpoint._SAVE_SECONDS, checkpoint._SAVE_SHARE = 0, 1
-os.fsync, tally = lambda _: time.sleep(0.1), run.Runner._tally
-run.Runner._tally = lambda *found: print(flush=True) or time.sleep(0.05) or tally(*found)
+os.fsync, accumulator = lambda _: time.sleep(0.1), run.Runner._accumulate
+run.Runner._accumulate = lambda *found: print(flush=True) or time.sleep(0.05) or accumulator(*found)
 jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10**6, out=sys.argv[1], device="cpu")
 """
 

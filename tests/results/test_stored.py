@@ -13,8 +13,9 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
+from jaxcollapse.analysis import tables as table
 from jaxcollapse.engine import kernel
-from jaxcollapse.results import FORMAT_VERSION, files, table
+from jaxcollapse.results import FORMAT_VERSION, files
 
 FORMATS = Path(__file__).parent / "formats"
 TABLE = np.arange(9.0)

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import target
-from jaxcollapse.engine.moments import Moments
 from jaxcollapse.engine.run import Runner
+from jaxcollapse.stats import stopping as target
+from jaxcollapse.stats.moments import Moments
 
 
 def sweep(**changes):
@@ -58,12 +58,12 @@ def test_a_resumed_run_stops_where_a_whole_one_does(tmp_path, monkeypatch, playe
     def interrupt(self, seeds, found):
         if seeds.start > 36_000:
             raise KeyboardInterrupt
-        return tally(self, seeds, found)
+        return accumulator(self, seeds, found)
 
     # The target is met from 35,600 seeds on, and next tested at 40,960.
-    whole, tally, out = sweep(abs_se=0.053), Runner._tally, tmp_path / "result.nc"
+    whole, accumulator, out = sweep(abs_se=0.053), Runner._accumulate, tmp_path / "result.nc"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Runner, "_tally", interrupt)
+        patch.setattr(Runner, "_accumulate", interrupt)
         patch.setattr(Runner, "_brief", lambda self: 1024)
         sweep(abs_se=0.053, out=out)
     stored = jc.load(out)

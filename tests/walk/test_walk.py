@@ -24,6 +24,7 @@ def test_survival_matches_theory_and_rejects_a_wrong_alpha():
     assert result["survival_limit"].sel(alpha=0.8, t=1) == pytest.approx(0.6)
 
 
+@pytest.mark.slow
 def test_ten_million_rounds():
     alphas = [0.4995, 0.4999, 0.5, 0.5001, 0.501, 0.6]
     result = jc.sweep(jc.RandomWalk(), alpha=alphas, rounds=10**7, seeds=2**18, key=1)

@@ -1,0 +1,1 @@
+"""Plots, tables and figures derived from a result."""

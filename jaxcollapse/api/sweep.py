@@ -1,0 +1,169 @@
+"""The public entry points."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from jaxcollapse.engine import grid as grids
+from jaxcollapse.engine import plan as plans
+from jaxcollapse.engine.request import BYTES_PER_ESTIMATE, Request, check_size
+from jaxcollapse.engine.run import Runner
+from jaxcollapse.process import Process
+from jaxcollapse.stats.stopping import Target
+
+from .estimate import estimate
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round"}
+_BYTES_PER_VALUE = 16  # A float64 in the result, and the float32 pieces it is made from.
+
+
+def sweep(
+    process: Process,
+    *,
+    rounds: int | float,
+    seeds: int | float | range,
+    key: int = 0,
+    record: Iterable[int] | str | None = None,
+    epsilon: ArrayLike | None = None,
+    metrics: Mapping[str, Any] | None = None,
+    rel_se: float | None = None,
+    abs_se: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    exact: bool = True,
+    device: Any = None,
+    dtype: Any = "float32",
+    progress: bool | None = None,
+    **fields: Any,
+) -> xr.Dataset:
+    """Estimate the expected metrics of a process, for every combination of its swept fields.
+
+    Args:
+        process: What to simulate.
+        rounds: The last round.
+        seeds: How many independent runs, or a range that says which.
+        key: Selects the randomness of the whole experiment (64 bits).
+        record: Rounds to report, or ``"all"``. By default, about 50 log-spaced ones.
+        epsilon: Levels. Adds the metric ``tail``, P(main metric > epsilon).
+        metrics: More metrics, by name: functions of the process's documented state, in
+            ``jax.numpy``. A ``(function, jc.Metric(...))`` pair also states limits or a heavy tail.
+        rel_se, abs_se: Stop early, once every cell's main metric in the last round has either
+            standard error, relative or absolute. ``seeds`` is then the cap.
+        out: A NetCDF file that holds the finished seeds at all times. The same call resumes it.
+        overwrite: Whether to start afresh, and replace whatever ``out`` holds.
+        exact: Whether to compute what theory gives.
+        device: ``"cpu"``, ``"gpu"``, ``"tpu"`` or JAX devices. By default, all of the best kind.
+        dtype: ``"float32"`` or ``"float64"``, for the simulation. Merging is always in float64.
+        progress: Whether to show a bar. By default, in a terminal or notebook after a second.
+        **fields: Fields of the process or its parts. A single value sets one; a list, a 1-d
+            array or a dict of named values makes it a dimension.
+
+    Returns:
+        For each metric ``m``: ``m``, ``m_se``, the 95% limits ``m_low`` and ``m_high``, and
+        ``m_exact`` if theory gives it. Dimensions are the swept fields, then ``t``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> result = jc.sweep(jc.MeanEstimation(), alpha=[0.0, 0.9], rounds=100, seeds=1000)
+        >>> float(result["mse_exact"].sel(alpha=0.0, t=100).round(6))
+        0.01
+    """
+    shared = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
+    shared |= {"rounds": rounds, "seeds": seeds, "device": device, "dtype": dtype}
+    return _reduce([process], rel_se, abs_se, out, overwrite, exact, progress, shared | fields)
+
+
+def compare(
+    a: Process,
+    b: Process,
+    *,
+    rounds: int | float,
+    seeds: int | float | range,
+    rel_se: float | None = None,
+    abs_se: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    exact: bool = True,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> xr.Dataset:
+    """Estimate ``a``'s metrics minus ``b``'s, seed by seed, on the same random numbers.
+
+    It takes ``sweep``'s arguments, and a field goes to whichever of the two has it. Metrics pair
+    up by name, and so do the main ones if neither process has the other's.
+
+    Returns:
+        For each metric ``m``: the mean difference ``m``, with its paired ``m_se``, ``m_low`` and
+        ``m_high``, and ``m_exact`` if theory gives both values.
+    """
+    arguments |= {"rounds": rounds, "seeds": seeds}
+    return _reduce([a, b], rel_se, abs_se, out, overwrite, exact, progress, arguments)
+
+
+def trajectories(
+    process: Process,
+    *,
+    rounds: int | float,
+    seeds: int | float | range,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> xr.Dataset:
+    """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension."""
+    from jaxcollapse.results.dataset import Layout
+
+    arguments.pop("exact", None)
+    for name in ("rel_se", "abs_se", "out", "overwrite"):
+        if arguments.pop(name, None):
+            raise TypeError(f"{name} is for jc.sweep. To store runs, call .to_netcdf on them.")
+    grid, plan = _plan([process], arguments | {"rounds": rounds, "seeds": seeds}, reduce=False)
+    size = _BYTES_PER_VALUE * len(plan.request.seeds)
+    _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
+    layout = Layout(grid, plan, target=None, exact=False)
+    with Runner(grid, plan) as runner:
+        return layout.runs(runner.values(progress), runner.origin)
+
+
+def _reduce(
+    processes: list[Process],
+    rel_se: Any,
+    abs_se: Any,
+    out: Any,
+    overwrite: bool,
+    exact: bool,
+    progress: bool | None,
+    arguments: dict[str, Any],
+) -> xr.Dataset:
+    target = Target.parse(rel_se, abs_se)
+    grid, plan = _plan(processes, arguments, reduce=True)
+    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
+    result = estimate(
+        grid, plan, target, exact=exact, out=out, overwrite=overwrite, progress=progress
+    )
+    if "non_finite" in result.attrs:
+        warnings.warn(result.attrs["non_finite"], RuntimeWarning, stacklevel=3)
+    return result
+
+
+def _plan(
+    processes: list[Process], arguments: dict[str, Any], reduce: bool
+) -> tuple[grids.Grid, plans.Plan]:
+    shared = {name: value for name, value in arguments.items() if name in _REQUESTED}
+    fields = {name: value for name, value in arguments.items() if name not in _REQUESTED}
+    grid = grids.build(processes[0], fields, *processes[1:])
+    request = Request.parse(max(process.first_round for process in processes), **shared)
+    return grid, plans.build(grid.sides, request, reduce)
+
+
+def _check_fits(plan: plans.Plan, bytes_each: int, remedy: str) -> None:
+    columns, rounds = sum(map(plans.chunk_columns, plan.chunks)), len(plan.request.record)
+    what = f"A result with {columns:,} curves of {rounds:,} recorded rounds"
+    check_size(columns * rounds * bytes_each, what, remedy)

@@ -1,0 +1,96 @@
+"""A dry run of one seed, which finds a process's shapes and slips before anything compiles."""
+
+import hashlib
+import re
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcollapse.random.rng import Rng
+from jaxcollapse.tile import ShapeSpec
+from jaxcollapse.xla import lapack
+
+from . import diagnostics
+from .structure import Arguments, Split, is_builtin, join
+
+
+class TraceInfo(NamedTuple):
+    """What the engine needs to know about the cells that share a structure.
+
+    Attributes:
+        metrics: The shape and type of each metric, the main one first.
+        faults: The same for the process's fault flags.
+        fingerprint: Changes with what the code computes. A notebook can change that through a
+            global variable, and must not then get the old kernel.
+        lapack: How many calls of LAPACK the code has, in all.
+    """
+
+    spec: ShapeSpec
+    metrics: dict[str, jax.ShapeDtypeStruct]
+    faults: dict[str, jax.ShapeDtypeStruct]
+    fingerprint: bytes
+    lapack: int
+
+    @property
+    def columns(self) -> int:
+        """How many numbers a run gives at a stop."""
+        return sum(metric.size for metric in self.metrics.values())
+
+
+_builtin: dict[Any, TraceInfo] = {}
+
+
+def trace(cell: Split, dtype: str) -> TraceInfo:
+    if not is_builtin(cell.structure):
+        return _trace_with_care(cell)
+    if (key := (cell.structure, dtype)) not in _builtin:
+        _builtin[key] = _trace(cell)
+    return _builtin[key]
+
+
+def _trace_with_care(cell: Split) -> TraceInfo:
+    """For code that a user wrote, which may still have the habits of a NumPy loop."""
+    with diagnostics.explained():
+        found, again = _trace(cell), _trace(cell)
+    if found.fingerprint != again.fingerprint:
+        raise ValueError(
+            "The process computes different numbers each time that it is traced, and all runs "
+            "would share one set. Draw from rng, or from the key given, and not from np.random."
+        )
+    steps = lapack.calls(diagnostics.check_keys(cell, found.spec))
+    spec = found.spec._replace(lapack_steps=steps > 0, lapack_metrics=found.lapack > steps)
+    return found._replace(spec=spec)
+
+
+def _trace(cell: Split) -> TraceInfo:
+    found: dict[str, Any] = {}
+
+    def one_run(arguments: Arguments, t: Array) -> Any:
+        process, _, metric_set = join(cell.structure, arguments)
+        first = diagnostics.arrays(process, "start", process.start(start := Rng(t)))
+        second = diagnostics.arrays(
+            process, "step", process.step(first, t.astype(float), step := Rng(t))
+        )
+        diagnostics.check_same_layout(process, first, second)
+        # A state that starts as the integer 0 and goes on as a float is a float throughout.
+        state = jax.tree.map(lambda a, b: a.astype(jnp.result_type(a, b)), first, second)
+        with diagnostics.located(process, "observe"):
+            metrics = metric_set.observe(process, state, t.astype(float))
+        found["spec"] = ShapeSpec(tuple(start.draws), tuple(step.draws), _like(state))
+        found["metrics"] = {name: _like(value) for name, value in metrics.items()}
+        found["faults"] = _like(faults := dict(process.faults(state)))
+        return second, metrics, faults
+
+    traced = jax.make_jaxpr(one_run)(jax.tree.map(np.asarray, cell.arguments), np.int32(1))
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced.jaxpr}{found}").encode())
+    for constant in traced.consts:
+        is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return TraceInfo(**found, fingerprint=digest.digest(), lapack=lapack.calls(traced.jaxpr))
+
+
+def _like(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)

@@ -1,0 +1,1 @@
+"""The built-in processes. Each has its plain step, its exact values and its shortcuts."""

@@ -1,0 +1,57 @@
+"""Theorem 6's learner, playing only the rounds that follow its coin: it ignores the others."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcollapse.experiments.pac.learners import Explored
+from jaxcollapse.experiments.pac.protocol import LearningState, consistent, contaminate
+from jaxcollapse.lanes import take
+from jaxcollapse.lookahead import NEVER, Event, Lane, Lookahead
+from jaxcollapse.random.rng import Rng
+
+_PROPOSALS = 4
+
+
+class _Run(NamedTuple):
+    first: Array
+    explored: Array
+    exploring: Array  # Whether the last round's model was the coin.
+    t: Array  # The next round.
+
+
+class Explorations(Lookahead):
+    def begin(self, process: Any, rng: Rng) -> _Run:
+        first = consistent(process.problem.sample(process.n, (), rng), process.problem.space, rng)
+        return _Run(first, jnp.bool(False), jnp.bool(False), jnp.int32(0))
+
+    def scratch(self, process: Any) -> Any:
+        return process.problem.space.evidence(certain=False)
+
+    def event(self, process: Any, lane: Lane, state: _Run, scratch: Any, rng: Rng) -> Event:
+        learner, space = process.learner, process.problem.space
+        natural, coin = (
+            process.problem.sample(process.n, (), rng),
+            jnp.full_like(state.first, space.coin),
+        )
+        batch = contaminate(natural, take(process.alpha, lane.cell), coin, space, rng)
+        memory = Explored(space.clear(scratch, lane.fresh), state.first, state.explored)
+        fitted, memory = learner.absorb(memory, batch, state.exploring, space, rng)
+
+        # The chance only falls, so a wait at today's chance is thinned to that of its round.
+        t, found = state.t, jnp.bool(False)
+        for wait, keep in zip(rng.exponential(_PROPOSALS), rng.uniform(_PROPOSALS)):
+            chance = learner.chance(t)
+            skipped = jnp.minimum(wait / -jnp.log1p(-chance), NEVER - 1).astype(np.int32)
+            proposed = jnp.minimum(t + skipped, NEVER - 1)
+            t = jnp.where(found, t, proposed + 1)
+            found |= keep * chance < learner.chance(proposed)
+
+        notes = [(state.t, fitted), (jnp.where(found, t - 1, NEVER), coin)]
+        after = _Run(state.first, memory.explored, found, t)
+        return Event(after, memory.evidence, notes, t > self.rounds)
+
+    def state_of(self, values: Array) -> LearningState:
+        return LearningState(values)

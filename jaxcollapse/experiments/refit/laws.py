@@ -1,0 +1,78 @@
+"""The true probabilities of a categorical model's symbols."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from jaxcollapse import checks
+from jaxcollapse.parts import Named, parse_named
+from jaxcollapse.random import alias
+
+MAX_SYMBOLS = 2**18
+_SUM_TOLERANCE = 1e-5  # Passes probabilities that were computed in float32.
+
+
+class Uniform(Named):
+    """Equally likely symbols."""
+
+    name = "uniform"
+    symbols: int = 1000
+
+    def __str__(self) -> str:
+        return self.name if self.symbols == Uniform.symbols else f"{self.name}:{self.symbols}"
+
+    def check(self) -> None:
+        checks.integer("symbols", self.symbols, 1, MAX_SYMBOLS)
+
+    def weights(self) -> np.ndarray:
+        return np.ones(self.symbols)
+
+
+class Zipf(Uniform):
+    """The k-th symbol has a probability in proportion to ``k ** -exponent``."""
+
+    name = "zipf"
+    exponent: float = 1.0
+
+    def __str__(self) -> str:
+        return super().__str__() if self.exponent == 1 else repr(self)
+
+    def check(self) -> None:
+        super().check()
+        checks.number("exponent", self.exponent, 0)
+
+    def weights(self) -> np.ndarray:
+        return np.arange(1.0, self.symbols + 1) ** -self.exponent
+
+
+def parse(value: Any) -> Uniform | np.ndarray:
+    if isinstance(value, Uniform):
+        return value
+    if isinstance(value, str):
+        return parse_named("probabilities", value, {"uniform": Uniform, "zipf": Zipf})
+    given = checks.array("probabilities", value).astype(float)
+    if given.ndim != 1 or not 1 <= given.size <= MAX_SYMBOLS:
+        raise ValueError(
+            f"probabilities must be a list of 1 to {MAX_SYMBOLS:,} numbers, uniform:SYMBOLS or "
+            f"zipf:SYMBOLS; got {checks.show(value)}."
+        )
+    if given.min() < 0:
+        raise ValueError(f"probabilities must not be negative, got {given.min():g}.")
+    if abs(given.sum() - 1) > _SUM_TOLERANCE:
+        raise ValueError(
+            f"probabilities must sum to 1, got {given.sum():.9g}. Divide them by their sum."
+        )
+    return given
+
+
+def prepare(law: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities, and their alias table."""
+    return _with_table((law.weights() if isinstance(law, Uniform) else law).tobytes())
+
+
+@lru_cache(maxsize=4)
+def _with_table(data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Cached, since every cell of a sweep asks."""
+    weights = np.frombuffer(data)
+    return weights / weights.sum(), alias.table(alias.padded(weights))

@@ -1,0 +1,1 @@
+"""Faster ways through many rounds, each equal to the plain step in distribution."""

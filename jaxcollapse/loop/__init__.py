@@ -1,0 +1,1 @@
+"""The contaminated loop and its parts: origins, schedules, workflows and weightings."""

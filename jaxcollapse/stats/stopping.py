@@ -1,0 +1,65 @@
+"""Stopping once the estimates are precise enough."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcollapse import checks
+
+from .intervals import within
+from .moments import Moments
+
+FIRST_TEST = 1024
+_LEAST_STEP = 4096
+_Z = 1.96
+
+
+class Target(NamedTuple):
+    """Standard errors, either of which is enough; 0 for one that was not given."""
+
+    rel_se: float = 0
+    abs_se: float = 0
+
+    @classmethod
+    def parse(cls, rel_se: Any, abs_se: Any) -> "Target | None":
+        given = {k: v for k, v in zip(cls._fields, (rel_se, abs_se)) if v is not None}
+        for name, value in given.items():
+            if checks.number(name, value) <= 0:
+                raise ValueError(f"{name} must be above 0, got {checks.show(value)}. Try 0.01.")
+        return cls(**{name: float(value) for name, value in given.items()}) if given else None
+
+    @np.errstate(all="ignore")
+    def shortfall(self, main: Moments, limits: np.ndarray) -> float:
+        """The worst cell's error in the last round, as a multiple of what is allowed.
+
+        The error is that which the interval's longer side implies. For a regular metric it tends
+        to the standard error, and unlike that it allows for rare events that no run has shown.
+        Cells that are not finite are left out, since more seeds cannot help them.
+        """
+        last = Moments(main.runs, main.mean[:, -1], main.squares[:, -1], main.peak[:, -1])
+        low, high = within(last, limits)
+        error = np.fmax(np.maximum(high - last.mean, last.mean - low) / _Z, last.standard_error)
+        allowed = np.maximum(self.rel_se * np.abs(last.mean), self.abs_se)
+        return float((error / allowed).max(initial=0, where=np.isfinite(last.mean) & (error > 0)))
+
+
+def next_test(runs: int) -> int:
+    """The next seed count at which a target is tested: doubling at first, then by quarters."""
+    if runs < FIRST_TEST:
+        return FIRST_TEST
+    power = 2 ** (runs.bit_length() - 1)
+    step = max(min(power, _LEAST_STEP), power // 4)
+    return runs - runs % step + step
+
+
+def is_test(runs: int) -> bool:
+    return next_test(runs - 1) == runs
+
+
+def cut_at_tests(ranges: Iterable[range], runs: int) -> Iterator[range]:
+    """The ranges that follow ``runs`` finished seeds, in pieces that end wherever a test is due."""
+    for seeds in ranges:
+        while seeds:
+            yield (piece := seeds[: next_test(runs) - runs])
+            seeds, runs = seeds[len(piece) :], runs + len(piece)

@@ -1,0 +1,68 @@
+"""The devices that a sweep runs on, and how much work suits each."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxcollapse import checks
+
+_TILES_PER_CORE = 4  # A CPU core's tiles that one of a GPU's multiprocessors is given.
+_DEFAULT_CORES = 64  # For a device that does not count its own, as a TPU does not.
+_EXTRAS = {"gpu": "cuda", "cuda": "cuda", "tpu": "tpu"}
+
+
+class Hardware(NamedTuple):
+    """What a plan needs to know about this host's devices.
+
+    Attributes:
+        workers: A device for each thread, of which there is one for each core or accelerator.
+        scale: How many times larger a tile is than on a CPU core.
+        memory: An accelerator's bytes. A CPU's tiles fit its caches instead.
+    """
+
+    workers: list[Any]
+    scale: int = 1
+    memory: float = math.inf
+
+
+def describe(devices: Sequence[Any]) -> Hardware:
+    if devices[0].platform == "cpu":
+        return Hardware([devices[i % len(devices)] for i in range(max(_cores(), len(devices)))])
+    cores = min(getattr(device, "core_count", _DEFAULT_CORES) for device in devices)
+    memory = min((device.memory_stats() or {}).get("bytes_limit", math.inf) for device in devices)
+    return Hardware(list(devices), 2 ** math.ceil(math.log2(_TILES_PER_CORE * cores)), memory)
+
+
+def choose(device: Any) -> tuple[tuple[Any, ...], bool]:
+    """This host's share of a ``device`` argument, and whether other hosts take part."""
+    if device is None or isinstance(device, str):
+        try:
+            return tuple(jax.local_devices(backend=device)), jax.process_count(device) > 1
+        except RuntimeError:
+            extra = _EXTRAS.get(str(device))
+            hint = f" To use one, pip install 'jaxcollapse[{extra}]'." if extra else ""
+            raise ValueError(
+                f"device {device!r} is not available. JAX finds {jax.default_backend()}.{hint}"
+            ) from None
+    devices = tuple(device) if isinstance(device, list | tuple) else (device,)
+    if not devices or not all(isinstance(d, jax.Device) for d in devices):
+        raise TypeError(
+            f'device must be "cpu", "gpu", "tpu" or JAX devices, got {checks.show(device)}.'
+        )
+    if len(platforms := sorted({d.platform for d in devices})) > 1:
+        raise ValueError(f"device mixes {' and '.join(platforms)}. Give devices of one kind.")
+    hosts, here = {d.process_index for d in devices}, jax.process_index(platforms[0])
+    if hosts != {here} and len(hosts) < jax.process_count(platforms[0]):
+        raise ValueError(
+            f"device has those of processes {sorted(hosts)}. Give this process's devices alone, "
+            "or some of every process."
+        )
+    return tuple(d for d in devices if d.process_index == here), len(hosts) > 1
+
+
+def _cores() -> int:
+    """The cores that this process may use, which a cluster's scheduler restricts."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
