@@ -25,7 +25,7 @@ from .experiments.mean.exact import (
     variance_floor,
 )
 from .experiments.mean.process import MeanEstimation
-from .experiments.pac.bounds import (
+from .experiments.pac.theory.bounds import (
     Epochs,
     certified_bound,
     certified_examples,
@@ -36,7 +36,7 @@ from .experiments.pac.bounds import (
     singleton_failure,
     smallest_positive_error,
 )
-from .experiments.pac.exact import erm_floor, three_point_main, three_point_rest
+from .experiments.pac.theory.stall import erm_floor, three_point_main, three_point_rest
 from .experiments.refit.expectation import refit_expectation
 from .experiments.walk.exact import walk_limit, walk_survival
 

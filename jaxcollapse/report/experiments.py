@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxcollapse.experiments.mean.process import MeanEstimation
 from jaxcollapse.experiments.pac import problems
-from jaxcollapse.experiments.pac.bounds import disagreement_epochs
 from jaxcollapse.experiments.pac.learners import Learner, positive_unlabelled
 from jaxcollapse.experiments.pac.process import RecursiveLearning
 from jaxcollapse.experiments.pac.protocol import Batch, Setting
+from jaxcollapse.experiments.pac.theory.bounds import disagreement_epochs
 from jaxcollapse.experiments.walk.process import RandomWalk
 from jaxcollapse.lanes import take
 from jaxcollapse.parts import derived

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.experiments.pac import domain
+from jaxcollapse.experiments.pac.problems import domain
 from jaxcollapse.experiments.pac.protocol import Batch, Setting
 
 Finite, Plain = jc.problems.Finite, literal(jc.RecursiveLearning)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import LIMIT, literal, reference, worst_z, worst_z_between
 
 import jaxcollapse as jc
-from jaxcollapse.experiments.pac import domain
+from jaxcollapse.experiments.pac.problems import domain
 
 TIES = ["lowest", "highest", "random"]
 ALPHAS = [0, 1e-9, 0.3, 0.5, 0.55, 0.8, 0.99, 1]

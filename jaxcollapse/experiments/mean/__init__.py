@@ -1,1 +1,3 @@
 """Mean estimation from contaminated data (section 2 of the paper)."""
+
+from . import noises as noises

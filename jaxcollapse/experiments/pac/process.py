@@ -11,10 +11,11 @@ from jaxcollapse.parts import REQUIRED, converted, derived
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
-from . import learners, ledger, problems, theory
-from .exact import WRONG_AT_TIE
+from . import learners, ledger, problems
 from .protocol import LearningState, Setting, contaminate
 from .shortcuts import choice as shortcuts
+from .theory import claims
+from .theory.stall import WRONG_AT_TIE
 
 MAX_EXAMPLES = 10**8
 
@@ -101,13 +102,13 @@ class RecursiveLearning(Process):
         }
 
     def exact(self, t: np.ndarray) -> dict[str, np.ndarray]:
-        return {"error": theory.error(self, t)}
+        return {"error": claims.error(self, t)}
 
     def guides(self, t: np.ndarray) -> dict[str, Guide]:
-        return theory.guides(self, t)
+        return claims.guides(self, t)
 
     def tail_guides(self, t: np.ndarray, epsilon: np.ndarray) -> dict[str, Guide]:
-        return theory.tail_guides(self, t, epsilon)
+        return claims.tail_guides(self, t, epsilon)
 
     def shortcut(self, rounds: int) -> Shortcut:
         setting = Setting(self.alpha, self.n, rounds, self.ties)

@@ -139,7 +139,7 @@ class Learner(Named):
         """The learner as a kernel runs it."""
         return self
 
-    def materialise(self, setting: Setting) -> int:
+    def stored(self, setting: Setting) -> int:
         """The most examples that it counts in one store of evidence."""
         return setting.n * (setting.rounds + 1)
 

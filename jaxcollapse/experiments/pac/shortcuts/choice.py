@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxcollapse.experiments.pac.finite import Tabulated
 from jaxcollapse.experiments.pac.learners import Certified, Erm, Explore
+from jaxcollapse.experiments.pac.problems.finite import Tabulated
+from jaxcollapse.experiments.pac.problems.three_point import Separators, ThreePoint
+from jaxcollapse.experiments.pac.problems.threshold import Threshold
 from jaxcollapse.experiments.pac.protocol import Setting
-from jaxcollapse.experiments.pac.three_point import Separators, ThreePoint
-from jaxcollapse.experiments.pac.threshold import Threshold
 from jaxcollapse.process import Shortcut
 
 from .explorations import Explorations

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcollapse.experiments.pac.domain import draw
-from jaxcollapse.experiments.pac.finite import Tabulated
+from jaxcollapse.experiments.pac.problems.domain import draw
+from jaxcollapse.experiments.pac.problems.finite import Tabulated
+from jaxcollapse.experiments.pac.problems.table import OUT, least, sum_rows
 from jaxcollapse.experiments.pac.protocol import LearningState, Setting
-from jaxcollapse.experiments.pac.table import OUT, least, sum_rows
 from jaxcollapse.experiments.walk.shortcuts.coupling import escape_height
 from jaxcollapse.lanes import take
 from jaxcollapse.lookahead import NEVER, Event, Lane, Lookahead

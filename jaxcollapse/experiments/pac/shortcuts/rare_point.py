@@ -17,9 +17,7 @@ from jax import Array, lax
 from scipy.special import logit
 
 from jaxcollapse import lanes
-from jaxcollapse.experiments.pac.exact import three_point_rest
-from jaxcollapse.experiments.pac.protocol import LearningState
-from jaxcollapse.experiments.pac.three_point import (
+from jaxcollapse.experiments.pac.problems.three_point import (
     MINUS,
     PLUS,
     POINTS,
@@ -28,6 +26,8 @@ from jaxcollapse.experiments.pac.three_point import (
     ZERO,
     sign,
 )
+from jaxcollapse.experiments.pac.protocol import LearningState
+from jaxcollapse.experiments.pac.theory.stall import three_point_rest
 from jaxcollapse.experiments.walk.shortcuts.coupling import escaped
 from jaxcollapse.process import Shortcut, Switch
 from jaxcollapse.random import transforms

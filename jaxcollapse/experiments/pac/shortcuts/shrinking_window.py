@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcollapse.experiments.pac.problems.threshold import MAX_STORED
+from jaxcollapse.experiments.pac.problems.tree import Tree
 from jaxcollapse.experiments.pac.protocol import LearningState, Setting
-from jaxcollapse.experiments.pac.threshold import MAX_STORED
-from jaxcollapse.experiments.pac.tree import Tree
 from jaxcollapse.experiments.walk.shortcuts.coupling import escape_height
 from jaxcollapse.lanes import take
 from jaxcollapse.lookahead import NEVER, Event, Lane, Lookahead

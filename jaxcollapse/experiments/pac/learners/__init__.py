@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcollapse.experiments.pac.protocol import Batch, Learner, Setting, Space, consistent
 from jaxcollapse.parts import derived, parse_named
 from jaxcollapse.random.rng import Rng
 
 from .disagreement import Disagreement, positive_unlabelled
-from .protocol import Batch, Learner, Setting, Space, consistent
 
 __all__ = [
     "Certified",
@@ -77,7 +77,7 @@ class Explore(Learner):
     def prepare(self, setting: Setting, vc_dimension: int) -> Learner:
         return self.replace(n=setting.n)
 
-    def materialise(self, setting: Setting) -> int:
+    def stored(self, setting: Setting) -> int:
         """By Bernstein's inequality, a run explores more often with a chance below 1e-15."""
         mean = 2 * math.sqrt(setting.rounds / setting.n)
         return setting.n * min(setting.rounds + 1, math.ceil(mean + 8.4 * math.sqrt(mean) + 24))
@@ -112,7 +112,7 @@ class FinalRound(Learner):
     name = "final-round"
     equivariant = True
 
-    def materialise(self, setting: Setting) -> int:
+    def stored(self, setting: Setting) -> int:
         return 0
 
     def start(self, batch: Batch, space: Space, rng: Rng) -> tuple[Array, Any]:

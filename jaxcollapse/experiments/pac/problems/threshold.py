@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array, dtypes, lax
 
 from jaxcollapse import checks
+from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting, Space
 from jaxcollapse.lanes import anywhere
 from jaxcollapse.parts import derived
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import cond_in_place
 
-from .protocol import Batch, Learner, Problem, Setting, Space
 from .tree import Tree
 
 MAX_STORED = 2**22
@@ -92,7 +92,7 @@ class Line(Space):
     def faults(self, model: Array) -> dict[str, Array]:
         message = (
             "The learner gave a threshold of NaN, or its store of examples filled up. If it is "
-            "your own, check it, and make its materialise() large enough. If not, use another key."
+            "your own, check it, and make its stored() large enough. If not, use another key."
         )
         return {message: jnp.isnan(model)}
 
@@ -122,7 +122,7 @@ class Threshold(Problem):
             space=Line(setting.ties, low, low + 1.0, 0),
             word=np.array(min(round(self.theta * 2**32), 2**32 - 1), np.uint32),
             truth=np.array(truth),
-        ).with_room(learner.materialise(setting))
+        ).with_room(learner.stored(setting))
 
     def with_room(self, examples: int) -> Self:
         """Capacities are powers of two, so that few horizons need a kernel of their own."""

@@ -5,11 +5,11 @@ A string stands for each built-in one: ``"threshold"``, ``"intervals:40"``.
 
 from typing import Any
 
+from jaxcollapse.experiments.pac.protocol import Batch, Problem, Space
 from jaxcollapse.parts import parse_named
 
 from .classes import Conjunctions, Halfspaces, Intervals, Singletons
 from .finite import Finite
-from .protocol import Batch, Problem, Space
 from .three_point import Separators, ThreePoint
 from .threshold import Threshold
 

@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcollapse.experiments.pac.protocol import Batch
 from jaxcollapse.lanes import take
 from jaxcollapse.parts import Part
 from jaxcollapse.random import alias
 from jaxcollapse.random.multinomial import multinomial
 from jaxcollapse.random.rng import Rng
-
-from .protocol import Batch
 
 _FEWEST_TALLIED, _MOST_LISTED = 129, 2**14
 

@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxcollapse.experiments.pac.protocol import Batch, Space
 from jaxcollapse.lanes import anywhere, take
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import cond_in_place, fuse
-
-from .protocol import Batch, Space
 
 OUT = 2**30
 """The errors of a hypothesis that is ruled out."""

@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting, Space
 from jaxcollapse.parts import REQUIRED, derived
 from jaxcollapse.random.rng import Rng
 
 from .domain import Domain
-from .protocol import Batch, Learner, Problem, Setting, Space
 
 TRUTH = 0b011
 WRONG_AT_ZERO = 0b001

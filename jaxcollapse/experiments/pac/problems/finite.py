@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting
 from jaxcollapse.lanes import take
 from jaxcollapse.parts import REQUIRED, Part, converted, settings
 from jaxcollapse.random.rng import Rng
 
 from .domain import Domain
-from .protocol import Batch, Learner, Problem, Setting
 from .table import Table
 
 MAX_HYPOTHESES = MAX_POINTS = 2**16

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxcollapse.experiments.pac.learners import Certified, Erm
+from jaxcollapse.experiments.pac.problems.three_point import OnThreePoints
+from jaxcollapse.experiments.pac.problems.threshold import Threshold
 from jaxcollapse.process import Guide
 
-from . import bounds, exact
-from .learners import Certified, Erm
-from .three_point import OnThreePoints
-from .threshold import Threshold
+from . import bounds, stall
 
 _NEGLIGIBLE_REST = 2e-4  # Of the first error; from n = 20 on, with the default mass.
 
@@ -26,7 +26,7 @@ def error(cell: Any, t: np.ndarray) -> np.ndarray:
 def guides(cell: Any, t: np.ndarray) -> dict[str, Guide]:
     found = {}
     if _is_theorem_5(cell) and cell.problem.mass in (None, 1 / cell.n):
-        found["error_floor"] = Guide("error", "floor c*/(8n)", exact.erm_floor(cell.alpha, cell.n))
+        found["error_floor"] = Guide("error", "floor c*/(8n)", stall.erm_floor(cell.alpha, cell.n))
     if _is_theorem_5(cell) and not _main_is_all(cell):
         found["error_at_least"] = Guide("error", "lower bound (main part)", _main(cell, t))
     if type(cell.learner) is Certified and np.isfinite(size := cell.problem.size()):
@@ -56,9 +56,9 @@ def _is_theorem_5(cell: Any) -> bool:
 
 
 def _main(cell: Any, t: np.ndarray) -> np.ndarray:
-    return exact.three_point_main(cell.alpha, cell.n, t, cell.ties, cell.problem.mass)
+    return stall.three_point_main(cell.alpha, cell.n, t, cell.ties, cell.problem.mass)
 
 
 def _main_is_all(cell: Any) -> bool:
     mass = float(cell.problem.rare)
-    return exact.three_point_rest(cell.n, mass) <= _NEGLIGIBLE_REST * mass * (1 - mass) ** cell.n
+    return stall.three_point_rest(cell.n, mass) <= _NEGLIGIBLE_REST * mass * (1 - mass) ** cell.n

@@ -7,13 +7,12 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.experiments.pac.protocol import Batch, Learner, Setting, Space, consistent
+from jaxcollapse.experiments.pac.theory.bounds import CONSTANTS, epoch_sizes
 from jaxcollapse.lanes import anywhere, take
 from jaxcollapse.parts import PerCell, derived
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import cond_in_place
-
-from .bounds import CONSTANTS, epoch_sizes
-from .protocol import Batch, Learner, Setting, Space, consistent
 
 _NEVER = 2**30
 
@@ -74,7 +73,7 @@ class Disagreement(Learner):
             if self.estimate_alpha:
                 raise ValueError("assumed_alpha and estimate_alpha are both set. Drop one.")
 
-    def materialise(self, setting: Setting) -> int:
+    def stored(self, setting: Setting) -> int:
         return 0
 
     def prepare(self, setting: Setting, vc_dimension: int) -> Learner:
