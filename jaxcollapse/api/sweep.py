@@ -167,3 +167,14 @@ def _check_fits(plan: plans.Plan, bytes_each: int, remedy: str) -> None:
     columns, rounds = sum(map(plans.chunk_columns, plan.chunks)), len(plan.request.record)
     what = f"A result with {columns:,} curves of {rounds:,} recorded rounds"
     check_size(columns * rounds * bytes_each, what, remedy)
+
+
+def preview(process: Process, **arguments: Any) -> xr.Dataset:
+    """The variables and dimensions of ``sweep``'s result, without compiling or running anything."""
+    from jaxcollapse.results.dataset import Layout
+
+    for name in ("rel_se", "abs_se", "out", "overwrite", "exact", "progress"):
+        arguments.pop(name, None)
+    grid, plan = _plan([process], arguments, reduce=True)
+    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
+    return Layout(grid, plan, target=None, exact=False).blank()
