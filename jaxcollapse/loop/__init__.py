@@ -1,1 +1,5 @@
-"""The contaminated loop and its parts: origins, schedules, workflows and weightings."""
+"""The contaminated loop and its parts: origins, schedules, sources, workflows and weightings."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["schedules", "weightings"])

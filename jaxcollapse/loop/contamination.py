@@ -1,27 +1,45 @@
 """The synthetic fraction in each round: constant, or following a schedule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import jax
 import numpy as np
 
-from jaxcollapse.parts import Part
+from jaxcollapse.parts import Part, behaves_as
 
 from .schedules import Constant
 
 _CHUNK = 2**16
 
 
-def on_host(name: str, function: Callable, t: np.ndarray, alpha: float) -> np.ndarray:
-    """A user's ``function(t, alpha)`` at many rounds, in float64 even if it uses ``jax.numpy``."""
+def is_traced(*values: Any) -> bool:
+    """Whether some number in the values is unknown on the host, as under ``jax.grad``."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+@contextmanager
+def host_jax() -> Iterator[None]:
+    """Run ``jax.numpy`` at once, even inside ``jit``, on the CPU and in float64.
+
+    If ``JAX_PLATFORMS`` leaves the CPU out, it runs on the default device in float32.
+    """
+    platforms = jax.config.values["jax_platforms"]
+    cpu = jax.local_devices(backend="cpu")[0] if not platforms or "cpu" in platforms else None
+    with jax.ensure_compile_time_eval(), jax.default_device(cpu), jax.enable_x64(cpu is not None):
+        yield
+
+
+def on_host(name: str, function: Callable, t: np.ndarray, *alpha: float) -> np.ndarray:
+    """A user's ``function(t, alpha)`` or ``function(t)`` at many rounds, as a float64 array."""
     try:
-        with jax.enable_x64(True):
-            return np.broadcast_to(np.asarray(function(t, alpha), float), t.shape)
+        with host_jax():
+            return np.broadcast_to(np.asarray(function(t, *alpha), float), t.shape)
     except (TypeError, ValueError) as error:
         raise TypeError(
-            f"{name} must be a function of (t, alpha) that works elementwise on an array of "
-            f"rounds: use jnp.where in place of `if`. It raised: {error}"
+            f"{name} must be a function of {'(t, alpha)' if alpha else 't'} that works elementwise "
+            f"on an array of rounds: use jnp.where in place of `if`. It raised: {error}"
         ) from error
 
 
@@ -40,12 +58,17 @@ class Contamination(Part):
 
     @classmethod
     def build(cls, alpha: float, schedule: Any = None, pool: int | None = None) -> Self:
-        schedule = None if isinstance(schedule, Constant) else schedule
-        complement = 1 - (alpha if pool is None else float(_whole_examples(alpha, pool)))
+        schedule = None if behaves_as(schedule, Constant) else schedule
+        complement = 1 - (alpha if pool is None else whole_examples(alpha, pool) / pool)
         return cls(alpha, complement, schedule, pool)
 
     def assuming(self, alpha: float) -> Self:
         return self.build(alpha, self.schedule, self.pool)
+
+    @property
+    def all_synthetic(self) -> bool:
+        """Whether no round after the first can have a natural example."""
+        return self.schedule is None and not is_traced(self.complement) and self.complement == 0
 
     def natural(self, t: Any) -> Any:
         """The natural fraction in the rounds ``t``, which on the host are a NumPy array."""
@@ -55,11 +78,15 @@ class Contamination(Part):
             synthetic = on_host("schedule", self.schedule, t, self.alpha)
         else:
             synthetic = self.schedule(t, self.alpha) + 0 * t
-        return 1 - (synthetic if self.pool is None else _whole_examples(synthetic, self.pool))
+        return 1 - (
+            synthetic if self.pool is None else whole_examples(synthetic, self.pool) / self.pool
+        )
 
     def check_rounds(self, rounds: int) -> None:
         """Refuse a schedule that leaves [0, 1]. Round 1 is always natural."""
-        for first in range(2, rounds + 1, _CHUNK) if self.schedule else ():
+        if not self.schedule or is_traced(self.alpha, self.schedule):
+            return
+        for first in range(2, rounds + 1, _CHUNK):
             t = np.arange(first, min(first + _CHUNK, rounds + 1), dtype=float)
             values = on_host("schedule", self.schedule, t, self.alpha)
             if (bad := ~((values >= 0) & (values <= 1))).any():
@@ -69,6 +96,6 @@ class Contamination(Part):
                 )
 
 
-def _whole_examples(fraction: Any, pool: int) -> Any:
-    """The nearest ``k / pool``. A half goes up, also when rounding has left it just short."""
-    return (fraction * pool + 0.5001) // 1 / pool
+def whole_examples(fraction: Any, pool: Any) -> Any:
+    """``fraction * pool``, rounded. A half goes up, also when rounding has left it just short."""
+    return (fraction * pool + 0.5001) // 1

@@ -8,7 +8,7 @@ from jaxcollapse.parts import Part, PerCell, derived
 from jaxcollapse.random import alias
 from jaxcollapse.random.rng import Rng
 
-from .contamination import Contamination
+from .contamination import Contamination, is_traced
 
 
 class Origins(Part):
@@ -20,7 +20,8 @@ class Origins(Part):
 
     @classmethod
     def build(cls, n: int, contamination: Contamination) -> Self:
-        if contamination.schedule or alias.binomial_size(n) > alias.MAX_SIZE:
+        changes = contamination.schedule or is_traced(contamination.complement)
+        if changes or alias.binomial_size(n) > alias.MAX_SIZE:
             return cls(n)
         table, first = alias.binomial_table(n, contamination.complement)
         return cls(n, first).replace(table=PerCell(table))

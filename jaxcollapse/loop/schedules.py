@@ -9,7 +9,15 @@ __all__ = ["Constant", "Onset", "Ramp"]
 
 
 class Ramp(Named):
-    """Contamination that rises evenly from 0 in round 1 to ``alpha`` over ``duration`` rounds."""
+    """Contamination that rises evenly from 0 in round 1 to ``alpha`` over ``duration`` rounds.
+
+    ``alpha_t = alpha min(1, (t - 1) / duration)``. Its name is ``"ramp:DURATION"``.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> jc.schedules.Ramp(2)(np.arange(1, 5), alpha=0.8).tolist()
+        [0.0, 0.4, 0.8, 0.8]
+    """
 
     name = "ramp"
     duration: float = REQUIRED
@@ -22,7 +30,15 @@ class Ramp(Named):
 
 
 class Onset(Named):
-    """No contamination before round ``onset``, and ``alpha`` from then on."""
+    """No contamination before round ``onset``, and ``alpha`` from then on.
+
+    Its name is ``"onset:ROUND"``.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> jc.schedules.Onset(3)(np.arange(1, 5), alpha=0.8).tolist()
+        [0.0, 0.0, 0.8, 0.8]
+    """
 
     name = "onset"
     onset: float = REQUIRED
@@ -35,12 +51,21 @@ class Onset(Named):
 
 
 class Constant(Named):
-    """``alpha`` in every round: the same as no schedule."""
+    """``alpha`` in every round: the same as no schedule, but with a name for a sweep's axis.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> jc.schedules.Constant()(np.arange(1, 4), alpha=0.8).tolist()
+        [0.8, 0.8, 0.8]
+    """
 
     name = "constant"
 
+    def __call__(self, t: Any, alpha: Any) -> Any:
+        return alpha + 0 * t
+
 
 def parse(value: Any) -> Any:
-    if value is None or callable(value) or isinstance(value, Constant):
+    if value is None or callable(value):
         return value
     return parse_named("schedule", value, {k.name: k for k in (Constant, Ramp, Onset)})

@@ -54,7 +54,7 @@ def parse(value: Any) -> Weighting | Subsample:
 def prepare(workflow: Any, contamination: Contamination, rounds: int) -> OneStep | Subsample:
     if isinstance(workflow, Subsample):
         return workflow
-    prepared = workflow.prepare(contamination, rounds)
+    prepared = weightings.prepare(workflow, contamination, rounds)
     if not isinstance(prepared, OneStep):
         raise ValueError(
             f"workflow must be a one-step weighting, got {checks.show(str(workflow))}. "

@@ -6,10 +6,13 @@ and a two-dimensional array for ``Matrix``.
 
 from typing import Any
 
-from jaxcollapse import checks
-from jaxcollapse.parts import parse_named
+import numpy as np
 
-from .base import Estimator, OneStep, Weighting
+from jaxcollapse import checks
+from jaxcollapse.loop.contamination import Contamination
+from jaxcollapse.parts import behaves_as, parse_named
+
+from .base import AsWritten, Estimator, OneStep, Weighting
 from .gains import Anchored, Ema, First, Gain, GainTable, Last, Optimal, Uniform
 from .history import Matrix, Window
 
@@ -46,3 +49,15 @@ def parse(value: Any) -> Weighting:
         f"jc.weightings; got {checks.show(value)}. In a sweep, a list holds several weightings: "
         "write jc.weightings.Matrix(rows) for one matrix."
     )
+
+
+def prepare(weighting: Weighting, contamination: Contamination, rounds: int) -> Weighting:
+    """The weighting for a kernel: a ``OneStep``, ``Window`` or ``Matrix`` only if it acts so."""
+    prepared = weighting.prepare(contamination, rounds)
+    if isinstance(prepared, OneStep):
+        x: Any = np.zeros(1)
+        faithful = type(prepared).update is OneStep.update and prepared.start(x)[0] is x
+        return prepared if faithful else AsWritten(prepared)
+    if isinstance(prepared, Window | Matrix) and not behaves_as(prepared, Window, Matrix):
+        return AsWritten(prepared)
+    return prepared

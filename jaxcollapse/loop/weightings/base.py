@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from jax import Array
 
 from jaxcollapse.loop.contamination import Contamination
@@ -9,7 +10,17 @@ from jaxcollapse.parts import Named
 
 
 class Weighting(Named):
-    """Turns the rounds' data ``X_1, X_2, ...`` into estimates, keeping any *memory* it needs."""
+    """Turns the rounds' data ``X_1, X_2, ...`` into estimates, keeping any *memory* it needs.
+
+    This is the base of all weightings. A subclass of a built-in one may override any method, and
+    runs as it is written. If that is ``update`` or the estimate from ``start``, it counts as an
+    ``Estimator``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> isinstance(jc.MeanEstimation(weighting="ema:0.1").weighting, jc.weightings.Weighting)
+        True
+    """
 
     linear: ClassVar[bool] = True
     """Whether each estimate is a weighted average of the data, with fixed weights."""
@@ -39,6 +50,14 @@ class Estimator(Weighting):
 
     Write ``update``, and ``start`` if it keeps a memory. Set ``equivariant = True`` if that is so:
     it then runs on data centred at the true mean, and stays precise however large that is.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Largest(jc.weightings.Estimator):
+        ...     def update(self, estimate, memory, x, t, alpha):
+        ...         return estimate + (x - estimate) * (x > estimate), memory
+        >>> Largest().update(1.0, (), x=3.0, t=2.0, alpha=0.5)
+        (3.0, ())
     """
 
     linear = False
@@ -46,7 +65,18 @@ class Estimator(Weighting):
 
 
 class OneStep(Weighting):
-    """``Y_t = Y_{t-1} + g_t (X_t - Y_{t-1})``. The memory depends on the round, never the data."""
+    """``Y_t = Y_{t-1} + g_t (X_t - Y_{t-1})``. The memory depends on the round, never the data.
+
+    A subclass writes ``gains``, and gets exact values and the fast paths.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Half(jc.weightings.OneStep):
+        ...     def gains(self, memory, t, wanted):
+        ...         return 0.5 + 0 * t, memory
+        >>> jc.exact.variance(Half(), alpha=0, t=[1, 2]).tolist()
+        [1.0, 0.5]
+    """
 
     def gains(self, memory: Any, t: Any, wanted: Any) -> tuple[Any, Any]:
         """``g_t`` for consecutive rounds ``t >= 2``, and the memory after the ``wanted`` ones.
@@ -54,3 +84,36 @@ class OneStep(Weighting):
         ``t`` is a NumPy array on the host, and a JAX array in a kernel.
         """
         raise NotImplementedError
+
+    def update(
+        self, estimate: Array, memory: Any, x: Array, t: Array, alpha: Array
+    ) -> tuple[Array, Any]:
+        gain, memory = one_gain(self, memory, t)
+        return estimate + gain * (x - estimate), memory
+
+
+def one_gain(weighting: OneStep, memory: Any, t: Array) -> tuple[Array, Any]:
+    """Round ``t``'s gain in a kernel, and the memory after it."""
+    gains, memory = weighting.gains(memory, t[None], np.ones(1, bool))
+    return gains[0], memory
+
+
+class AsWritten(Weighting):
+    """A variant of a built-in weighting, with its class hidden from shortcuts and exact values."""
+
+    variant: Weighting
+    linear = False
+
+    @property
+    def equivariant(self) -> bool:  # type: ignore[override]
+        """Only if the variant says so itself."""
+        owner = next(kind for kind in type(self.variant).__mro__ if "equivariant" in vars(kind))
+        return owner is not Weighting and self.variant.equivariant
+
+    def start(self, x: Array) -> tuple[Array, Any]:
+        return self.variant.start(x)
+
+    def update(
+        self, estimate: Array, memory: Any, x: Array, t: Array, alpha: Array
+    ) -> tuple[Array, Any]:
+        return self.variant.update(estimate, memory, x, t, alpha)

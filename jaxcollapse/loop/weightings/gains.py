@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.loop.contamination import Contamination, on_host
-from jaxcollapse.parts import REQUIRED, derived
+from jaxcollapse.loop.contamination import Contamination, is_traced, on_host
+from jaxcollapse.parts import REQUIRED, behaves_as, derived
 
-from .base import OneStep, Weighting
+from .base import OneStep
 
 
 class Harmonic(OneStep):
@@ -50,32 +50,69 @@ def _by_information(contamination: Contamination, power: int) -> OneStep:
     return Cumulative(contamination, power)
 
 
-class Uniform(Weighting):
-    """The plain average of all rounds: ``g_t = 1 / t`` (equation 1)."""
+class NamedGains(OneStep):
+    """Gains with a name. Each prepares as its rule; a subclass stays itself, and holds the rule."""
+
+    _prepared: OneStep = derived()
+
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
+        raise NotImplementedError
+
+    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+        rule = self._rule(contamination, rounds)
+        unchanged = behaves_as(self, Uniform, Anchored, Optimal, First, Last, Ema)
+        return rule if unchanged else self.replace(_prepared=rule)
+
+    def start(self, x: Array) -> tuple[Array, Any]:
+        return self._prepared.start(x)
+
+    def gains(self, memory: Any, t: Any, wanted: Any) -> tuple[Any, Any]:
+        return self._prepared.gains(memory, t, wanted)
+
+
+class Uniform(NamedGains):
+    """The plain average of all rounds: ``g_t = 1 / t`` (equation 1).
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Uniform(), alpha=0, t=[1, 4]).round(4).tolist()
+        [1.0, 0.25]
+    """
 
     name = "uniform"
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         return Harmonic(1, 1)
 
 
-class Anchored(Weighting):
+class Anchored(NamedGains):
     """The paper's w-hat: weight 1 on the clean first round, and ``1 - alpha`` on each other.
 
-    The printed weights do not sum to 1; these are normalised by their sum.
+    The printed weights do not sum to 1; these are normalised by their sum, which gives
+    ``g_t = b / (1 + (t - 1) b)`` with ``b = 1 - alpha``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Anchored(), alpha=0.5, t=[1, 2]).round(4).tolist()
+        [1.0, 0.8056]
     """
 
     name = "anchored"
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         return _by_information(contamination, 1)
 
 
-class Optimal(Weighting):
+class Optimal(NamedGains):
     """The best linear unbiased estimator: ``g_t = b / (1 + (t - 1) b^2)``, with ``b = 1 - alpha``.
 
     Attributes:
         assumed_alpha: The contamination that the estimator believes in. By default, the true one.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Optimal(), alpha=0.5, t=[1, 5]).round(4).tolist()
+        [1.0, 0.5]
     """
 
     name = "optimal"
@@ -85,33 +122,51 @@ class Optimal(Weighting):
         if self.assumed_alpha is not None:
             checks.fraction("assumed_alpha", self.assumed_alpha)
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         if self.assumed_alpha is not None:
             contamination = contamination.assuming(self.assumed_alpha)
             contamination.check_rounds(rounds)
         return _by_information(contamination, 2)
 
 
-class First(Weighting):
-    """Keep the first round, and ignore the rest (Remark 3)."""
+class First(NamedGains):
+    """Keep the first round, and ignore the rest (Remark 3): ``g_t = 0``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.First(), alpha=0.5, t=[1, 100]).round(4).tolist()
+        [1.0, 1.0]
+    """
 
     name = "first"
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         return Harmonic(0, 0)
 
 
-class Last(Weighting):
-    """Keep only the latest round: the discard workflow."""
+class Last(NamedGains):
+    """Keep only the latest round, ``g_t = 1``: the discard workflow.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Last(), alpha=1, t=[1, 10]).round(4).tolist()
+        [1.0, 10.0]
+    """
 
     name = "last"
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         return Harmonic(1, 0)
 
 
-class Ema(Weighting):
-    """An exponential moving average: a constant ``gain``."""
+class Ema(NamedGains):
+    """An exponential moving average: ``g_t = gain``, between 0 and 1.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Ema(0.5), alpha=0, t=[1, 2]).round(4).tolist()
+        [1.0, 0.5]
+    """
 
     name = "ema"
     gain: float = REQUIRED
@@ -119,12 +174,18 @@ class Ema(Weighting):
     def check(self) -> None:
         checks.fraction("gain", self.gain)
 
-    def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
+    def _rule(self, contamination: Contamination, rounds: int) -> OneStep:
         return Harmonic(self.gain, 0)
 
 
 class Gain(OneStep):
-    """A user's ``function(t, alpha)``, written elementwise in plain arithmetic or ``jax.numpy``."""
+    """``g_t = function(t, alpha)``, written elementwise in plain arithmetic or ``jax.numpy``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Gain(lambda t, alpha: 1 / t), 0, [4]).round(4).tolist()
+        [0.25]
+    """
 
     function: Callable[[Any, Any], Any]
     true_alpha: float = derived()
@@ -133,7 +194,8 @@ class Gain(OneStep):
         return getattr(self.function, "__name__", "gain")
 
     def prepare(self, contamination: Contamination, rounds: int) -> OneStep:
-        on_host("weighting", self.function, np.array([2.0, 3.0]), contamination.alpha)
+        if not is_traced(contamination.alpha, self.function):
+            on_host("weighting", self.function, np.array([2.0, 3.0]), contamination.alpha)
         return self.replace(true_alpha=contamination.alpha)
 
     def gains(self, memory: Any, t: Any, wanted: Any) -> tuple[Any, Any]:
@@ -143,7 +205,13 @@ class Gain(OneStep):
 
 
 class GainTable(OneStep):
-    """The gains ``g_1 = 1, g_2, ...`` as numbers, as ``jc.learn_weighting`` returns them."""
+    """The gains ``g_1 = 1, g_2, ...`` as numbers, as ``jc.learn_weighting`` returns them.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.GainTable([1, 0.5]), alpha=0, t=[2]).round(4).tolist()
+        [0.5]
+    """
 
     table: np.ndarray
 

@@ -23,7 +23,13 @@ def mean_near(guess: Array, total: Array, size: Array) -> Array:
 
 
 class Window(Weighting):
-    """The average of the last ``width`` rounds, or of all while there are fewer."""
+    """The average of the last ``width`` rounds, or of all while there are fewer.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Window(4), alpha=0, t=[2, 100]).round(4).tolist()
+        [0.5, 0.25]
+    """
 
     name = "window"
     width: int = REQUIRED
@@ -34,6 +40,11 @@ class Window(Weighting):
     def start(self, x: Array) -> tuple[Array, Any]:
         ring = jnp.zeros((self.width, *x.shape)).at[0].set(x)
         return x, (ring, ring[1 % self.width], x, x * (self.width > 1))
+
+    def update(
+        self, estimate: Array, memory: Any, x: Array, t: Array, alpha: Array
+    ) -> tuple[Array, Any]:
+        return self.slide(estimate, memory, x, t.astype(np.int32))
 
     def slide(self, estimate: Array, memory: Any, x: Array, round: Array) -> tuple[Array, Any]:
         """``update``, with the round as an integer."""
@@ -58,7 +69,15 @@ def _square(rows: Any) -> Any:
 
 
 class Matrix(Weighting):
-    """Equation 2 in full: row ``t`` of ``weights`` gives ``Y_t`` from ``X_1, ..., X_t``."""
+    """Equation 2 in full: row ``t`` of ``weights`` gives ``Y_t`` from ``X_1, ..., X_t``.
+
+    ``Y_t = sum_s weights[t - 1, s - 1] X_s``. Each row sums to 1, and may stop at the diagonal.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance(jc.weightings.Matrix([[1], [0.2, 0.8]]), 0, [2]).round(4).tolist()
+        [0.68]
+    """
 
     weights: np.ndarray = converted(REQUIRED, _square)
 
