@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -18,8 +19,15 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
+def is_traced(value: Any) -> bool:
+    """Whether jit, vmap or grad is tracing a value. It cannot be read, so the checks pass it."""
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number in ``[low, high]``."""
+    if is_traced(value):
+        return value
     if not is_number(value):
         raise TypeError(f"{name} must be a number, got {show(value)}.")
     if not (low <= value <= high and math.isfinite(value)):
@@ -38,6 +46,8 @@ def fraction(name: str, value: Any) -> float:
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
     """A whole number in ``[low, high]``; ``1e5`` counts as one."""
+    if is_traced(value):
+        raise TypeError(f"{name} cannot be traced by jit, vmap or grad. Give a plain integer.")
     if not is_number(value) or not (isinstance(value, Integral) or float(value).is_integer()):
         kind = ValueError if is_number(value) else TypeError
         raise kind(f"{name} must be a whole number, got {show(value)}.")
@@ -50,6 +60,8 @@ def array(name: str, value: Any) -> Any:
     """A NumPy copy of a rectangular array of finite numbers."""
     import numpy as np  # Not at the top, which `--help` would wait for.
 
+    if is_traced(value):
+        return value
     try:
         copy = np.array(value)
     except ValueError:

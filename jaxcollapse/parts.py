@@ -1,99 +1,57 @@
 """Immutable bundles of fields: the base of processes and of the things plugged into them."""
 
-import copy
 import dataclasses
 import inspect
-import re
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
-import numpy as np
+import jax
 
 from . import checks
-
-
-class _Required:
-    def __repr__(self) -> str:
-        return "<required>"
-
-
-REQUIRED: Any = _Required()
-"""The value of a field that the constructor left for the sweep to set."""
+from .fields import REQUIRED as REQUIRED
+from .fields import coerce, declare
+from .fields import converted as converted
+from .fields import derived as derived
 
 
 class PerCell(NamedTuple):
     """An array in a derived field that, like a float, differs between cells that run together."""
 
-    array: np.ndarray
-
-
-def derived(default: Any = None, init: Literal[False] = False) -> Any:
-    """Declare a field that ``prepare`` fills in on the host, and that users cannot set."""
-    return dataclasses.field(default=default, init=init, repr=False)
-
-
-def converted(default: Any, convert: Callable[[Any], Any]) -> Any:
-    """Declare a field whose values pass through ``convert``: strings to parts, say."""
-    return dataclasses.field(default=default, metadata={"convert": convert})
-
-
-@cache
-def annotation_words(field: dataclasses.Field) -> frozenset[str]:
-    """The type names in a field's annotation, be it a string or an object; none for a function."""
-    words = frozenset(re.findall(r"\w+", str(field.type)))
-    return frozenset() if "Callable" in words else words
-
-
-def takes_arrays(field: dataclasses.Field) -> bool:
-    return any("Array" in word or word == "ndarray" for word in annotation_words(field))
-
-
-def _coerce(field: dataclasses.Field, value: Any) -> Any:
-    """Give a value the type of its annotation, which decides how kernels receive it."""
-    if value is REQUIRED:
-        return value
-    if convert := field.metadata.get("convert"):
-        return convert(value)
-    words = annotation_words(field)
-    if getattr(value, "ndim", None) == 0:
-        value = value.item()
-    if takes_arrays(field) and value is not None:
-        return checks.array(field.name, value)
-    if checks.is_number(value) and "float" in words:
-        return float(value)
-    if checks.is_number(value) and "int" in words:
-        return checks.integer(field.name, value, -(2**63), 2**63)
-    if field.type in (float, "float", int, "int"):
-        hint = " To sweep it, pass the list to jc.sweep." if np.iterable(value) else ""
-        hint = "" if isinstance(value, str) else hint
-        raise TypeError(f"{field.name} must be a number, got {checks.show(value)}.{hint}")
-    return value
+    array: Any
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(derived,))
 class Part:
-    """A frozen dataclass that a sweep can look into. Subclasses need no decorator.
+    """A frozen dataclass and a JAX pytree, whose fields a sweep can set by name.
 
-    The annotation of a field decides what changing it costs. A ``float`` differs freely between
-    the cells of a compiled kernel. An array is an argument of the kernel, shared by the cells
-    that run together. Parts nest. Anything else (``int``, ``str``, a function) is compiled in.
+    Subclasses need no decorator. A ``float`` field differs freely between the cells of a compiled
+    kernel. An array is an argument of the kernel, shared by the cells that run together. These are
+    the pytree's leaves, and may sit in dicts, lists, tuples and other parts. Anything else (an
+    ``int``, a ``str``, a function, a tuple of numbers) is static, and is compiled in.
+
+    Args:
+        overridable: A keyword of the class statement, for a base class: the methods that
+            subclasses are meant to write, or ``True`` for all. See ``behaves_as``.
+
+    Example:
+        >>> import jax, jaxcollapse as jc
+        >>> class Decay(jc.Part):
+        ...     rate: float = 0.5
+        ...     order: int = 2
+        >>> jax.tree.map(lambda x: x / 2, Decay())
+        Decay(rate=0.25, order=2)
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+    _overridable: ClassVar[Collection[str] | bool] = True
 
-    def __init_subclass__(cls) -> None:
-        for name, annotation in inspect.get_annotations(cls).items():
-            if "ClassVar" in str(annotation):
-                continue
-            inherited = name in getattr(cls, "__dataclass_fields__", ())
-            if not inherited and any(hasattr(base, name) for base in cls.__mro__[1:]):
-                raise TypeError(f"{cls.__name__}.{name} is a method's name. Rename the field.")
-            if not hasattr(cls, name):
-                setattr(cls, name, REQUIRED)
-        dataclasses.dataclass(frozen=True, eq=False)(cls)
+    def __init_subclass__(cls, overridable: Collection[str] | bool = ()) -> None:
+        cls._overridable = overridable
+        declare(cls)
         # Part's own __setattr__ serves instead, which lets a user add @dataclass(frozen=True).
         del cls.__setattr__, cls.__delattr__
+        jax.tree_util.register_pytree_node(cls, _flatten, partial(_unflatten, cls))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(
@@ -104,14 +62,20 @@ class Part:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             if field.init:
-                self.__dict__[field.name] = _coerce(field, getattr(self, field.name))
+                self.__dict__[field.name] = coerce(field, getattr(self, field.name))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some fields, derived ones included."""
-        changed = copy.copy(self)
+        changed, fields = object.__new__(type(self)), self.__dataclass_fields__
+        changed.__dict__.update(attributes(self))
         for name, value in changes.items():
-            field = self.__dataclass_fields__[name]
-            changed.__dict__[name] = _coerce(field, value) if field.init else value
+            if name not in fields:
+                known = ", ".join(settings(self)) or "none"
+                raise TypeError(f"{name} is not a field of {type(self).__name__}. It has: {known}.")
+            changed.__dict__[name] = coerce(fields[name], value) if fields[name].init else value
+        own_init = type(self).__post_init__ is not Part.__post_init__
+        if own_init and any(fields[name].init for name in changes):
+            changed.__post_init__()  # What it works out from the fields would be stale.
         return changed
 
     def check(self) -> None:
@@ -123,26 +87,150 @@ def settings(part: Part) -> dict[str, Any]:
     return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.init}
 
 
-_INERT = {"check", "describe", "name", "exact", "exact_tail", "guides", "tail_guides", "shortcut"}
+def nested(part: Part) -> Iterator[Part]:
+    """The parts directly inside a part: in its fields, derived ones too, or in containers there."""
+    return (child for child in _flatten(part)[0] if isinstance(child, Part))
 
 
-def behaves_as(part: Any, *classes: type) -> bool:
-    """Whether a part is an instance of one of the classes, and overrides nothing that it does."""
+# The pytree. Each attribute is a child, is static, or is a container with some of both.
 
-    def unchanged(base: type) -> bool:
-        ignored = _INERT | set(getattr(base, "__dataclass_fields__", ()))
-        return all(
-            inspect.getattr_static(type(part), name) is inspect.getattr_static(base, name)
-            for name in dir(base)
-            if name not in ignored and (name == "__call__" or not name.startswith("__"))
+_LAYOUT = "_pytree_layout"
+_CHILD, _STATIC = "child", "static"
+
+
+def attributes(part: Part) -> dict[str, Any]:
+    """What an instance holds, but for caches that a copy must work out afresh."""
+    cls, fields = type(part), part.__dataclass_fields__
+    return {
+        name: value
+        for name, value in vars(part).items()
+        if name in fields
+        or (name != _LAYOUT and not isinstance(getattr(cls, name, None), cached_property))
+    }
+
+
+def _is_child(value: Any) -> bool:
+    is_array = hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
+    return is_array or isinstance(value, float | Part | PerCell)
+
+
+def _layout(name: str, value: Any) -> tuple[str, Any]:
+    """Static values go with their types, since 1 and True are equal."""
+    if _is_child(value):
+        return _CHILD, None
+    if isinstance(value, int | str | None):
+        return _STATIC, (type(value), value)
+    leaves, treedef = jax.tree.flatten(value, _is_child)
+    if _hashable(value) and all(isinstance(x, float) or not _is_child(x) for x in leaves):
+        return _STATIC, (type(value), value)
+    if jax.tree_util.treedef_is_leaf(treedef) and leaves:
+        raise TypeError(
+            f"{name} must be a number, an array, a part, a dict or list of them, or something "
+            f"hashable; got {checks.show(value)}."
         )
+    return "container", (treedef, tuple(_layout(name, leaf) for leaf in leaves))
+
+
+def _hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _flatten(part: Part) -> tuple[list[Any], Any]:
+    # JAX rebuilds pytrees around placeholders, whose types no longer say which are children.
+    layout = vars(part).get(_LAYOUT) or tuple(
+        (name, *_layout(name, value)) for name, value in sorted(attributes(part).items())
+    )
+    children = []
+    for name, kind, contents in layout:
+        if kind == _CHILD:
+            children.append(vars(part)[name])
+        elif kind != _STATIC:
+            leaves = zip(contents[0].flatten_up_to(vars(part)[name]), contents[1])
+            children += [leaf for leaf, (role, _) in leaves if role == _CHILD]
+    return children, layout
+
+
+def _unflatten(cls: type[Part], layout: Any, children: Any) -> Part:
+    part, children = object.__new__(cls), iter(children)
+
+    def rebuild(kind: str, contents: Any) -> Any:
+        if kind == _CHILD:
+            return next(children)
+        if kind == _STATIC:
+            return contents[1]
+        return contents[0].unflatten([rebuild(*leaf) for leaf in contents[1]])
+
+    part.__dict__.update({name: rebuild(*rest) for name, *rest in layout}, **{_LAYOUT: layout})
+    return part
+
+
+# The rule for variants: what was derived for a class holds only for what behaves as that class.
+
+_INERT = {
+    *("check", "describe", "name", "needs_float64", "_overridable", "_abc_impl"),
+    *("exact", "exact_tail", "guides", "tail_guides", "shortcut", "for_mean"),
+}
+"""Overriding these does not change what is simulated."""
+
+
+def is_builtin(cls: type) -> bool:
+    return cls.__module__.startswith("jaxcollapse.")
+
+
+def overrides(part: Any, base: type) -> set[str]:
+    """The methods, properties and class attributes of ``base`` that a part's class replaces.
+
+    Plain mixins count. A new default for a field does not, since a field is a value.
+    """
+    mro = type(part).__mro__
+    added = (cls for cls in mro[: mro.index(Part)] if cls not in base.__mro__)
+    return {
+        name
+        for cls in added
+        for name, value in vars(cls).items()
+        if (name == "__call__" or not name.startswith("__"))
+        and name not in _INERT
+        and name not in part.__dataclass_fields__
+        and inspect.getattr_static(base, name, value) is not value
+    }
+
+
+def behaves_as(part: Any, *classes: type[Part]) -> bool:
+    """Whether a part is an instance of one of the classes, and changes nothing that it does.
+
+    What a class declares ``overridable`` is no change.
+    """
+
+    def unchanged(base: type[Part]) -> bool:
+        allowed = base._overridable
+        return allowed is True or overrides(part, base) <= set(allowed or ())
 
     return any(
         type(part) is base or (isinstance(part, base) and unchanged(base)) for base in classes
     )
 
 
-class Named(Part):
+def applies(part: Part, method: str) -> bool:
+    """Whether a part's ``shortcut``, ``exact`` or other such method is valid for it.
+
+    A user's method is valid if the part behaves as the class that brought it. A built-in one is
+    valid if the part behaves as its built-in class, and the same rule holds for each part inside.
+    """
+    mro = type(part).__mro__
+    owner = next((cls for cls in mro if method in vars(cls)), Part)
+    if not is_builtin(owner):
+        # A plain mixin's method belongs to the part that mixed it in.
+        bringers = (cls for cls in reversed(mro) if issubclass(cls, Part) and owner in cls.__mro__)
+        return behaves_as(part, next(bringers))
+    builtin = next(cls for cls in mro if is_builtin(cls))
+    return behaves_as(part, builtin) and all(applies(child, method) for child in nested(part))
+
+
+class Named(Part, overridable=True):
     """A part that a string such as ``"ema:0.1"`` can stand for: its name, then its first field."""
 
     name: ClassVar[str] = ""

@@ -1,14 +1,14 @@
 """The protocol: what a simulated process tells the engine."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jax import Array
 
-from .parts import Part
+from .parts import Part, applies
 from .random.rng import Rng
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Switch(NamedTuple):
     holds: Array | bool = True
 
 
-class Process(Part):
+class Process(Part, overridable=True):
     """One run of an experiment, for one seed and one value of each field.
 
     Subclass it, declare fields as annotated attributes, and write ``start``, ``step`` and
@@ -71,16 +71,6 @@ class Process(Part):
 
     first_round: ClassVar[int] = 1
     """The round that ``start`` plays: 0 or 1."""
-
-    def __init_subclass__(cls) -> None:
-        """A variant of a process inherits neither a shortcut nor theory that it has outdated."""
-        super().__init_subclass__()
-        own = vars(cls).keys()
-        outdated = {"shortcut"} if own & {"observe", "view"} else set()
-        if own & {"start", "step"}:
-            outdated = {"shortcut", "exact", "exact_tail", "guides", "tail_guides"}
-        for name in outdated - own:
-            setattr(cls, name, getattr(Process, name))
 
     def start(self, rng: Rng) -> Any:
         """The state after the first round."""
@@ -109,6 +99,10 @@ class Process(Part):
         """Metrics that are left out count as regular, or as bounded if they are boolean."""
         return {}
 
+    def needs_float64(self, rounds: int) -> bool:
+        """Whether float32 would give wrong numbers. A sweep then chooses float64 by itself."""
+        return False
+
     def prepare(self, rounds: int) -> Self:
         """A copy with its derived fields filled in, in float64."""
         return self
@@ -134,7 +128,15 @@ class Process(Part):
         return Shortcut()
 
 
-class Shortcut(Part):
+def applicable(process: Process, method: str) -> Callable[..., Any]:
+    """A prepared process's ``shortcut`` or theory, or the default if that is not valid for it."""
+    default = getattr(Process, method)
+    if getattr(type(process), method) is default or applies(process, method):
+        return getattr(process, method)
+    return default.__get__(process)
+
+
+class Shortcut(Part, overridable=True):
     """A way to advance a whole tile of cells and seeds, equal to ``step`` in distribution.
 
     Its *carry* is any pytree. A run must not depend on where ``advance`` is asked to stop, nor

@@ -22,7 +22,7 @@ from .estimate import estimate
 if TYPE_CHECKING:
     import xarray as xr
 
-_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round"}
+_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round", "needs_float64"}
 _BYTES_PER_VALUE = 16  # A float64 in the result, and the float32 pieces it is made from.
 
 
@@ -41,7 +41,7 @@ def sweep(
     overwrite: bool = False,
     exact: bool = True,
     device: Any = None,
-    dtype: Any = "float32",
+    dtype: Any = None,
     progress: bool | None = None,
     **fields: Any,
 ) -> xr.Dataset:
@@ -62,7 +62,8 @@ def sweep(
         overwrite: Whether to start afresh, and replace whatever ``out`` holds.
         exact: Whether to compute what theory gives.
         device: ``"cpu"``, ``"gpu"``, ``"tpu"`` or JAX devices. By default, all of the best kind.
-        dtype: ``"float32"`` or ``"float64"``, for the simulation. Merging is always in float64.
+        dtype: ``"float32"`` or ``"float64"``, for the simulation. By default float32, unless the
+            process needs float64 at these settings. Merging is always in float64.
         progress: Whether to show a bar. By default, in a terminal or notebook after a second.
         **fields: Fields of the process or its parts. A single value sets one; a list, a 1-d
             array or a dict of named values makes it a dimension.
@@ -159,7 +160,12 @@ def _plan(
     shared = {name: value for name, value in arguments.items() if name in _REQUESTED}
     fields = {name: value for name, value in arguments.items() if name not in _REQUESTED}
     grid = grids.build(processes[0], fields, *processes[1:])
-    request = Request.parse(max(process.first_round for process in processes), **shared)
+    cells = [cell for side in grid.sides for cell in side]
+    request = Request.parse(
+        max(process.first_round for process in processes),
+        needs_float64=lambda rounds: any(cell.needs_float64(rounds) for cell in cells),
+        **shared,
+    )
     return grid, plans.build(grid.sides, request, reduce)
 
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxcollapse import checks
-from jaxcollapse.parts import REQUIRED, Part, settings, takes_arrays
+from jaxcollapse.fields import takes
+from jaxcollapse.parts import REQUIRED, Part, settings
 from jaxcollapse.process import Process
 
 MAX_CELLS = 1_000_000
@@ -121,7 +122,7 @@ def _entries(processes: tuple[Process, ...], name: str, value: Any) -> dict[Any,
         labels, values = list(map(label, value)), list(value.values())
     elif isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1:
         declared = (process.__dataclass_fields__.get(name) for process in processes)
-        if any(field and takes_arrays(field) for field in declared):
+        if any(field and takes(field, np.ndarray) for field in declared):
             raise ValueError(
                 f"{name} is ambiguous as {checks.show(value)}: one array, or values to sweep? "
                 "Give one array in the constructor, and several values in a dict of names."

@@ -1,5 +1,7 @@
 """What is measured at a stop: the process's metrics, and those that a sweep adds."""
 
+import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.parts import Part
-from jaxcollapse.process import Guide, Metric, Process
+from jaxcollapse.parts import Part, applies, overrides
+from jaxcollapse.process import Guide, Metric, Process, applicable
 
 MAX_LEVELS = 1000
 
@@ -51,15 +53,31 @@ class MetricSet(Part):
         kinds = {name: kind for name, _, kind in self.extras if kind}
         if self.levels is not None:
             kinds["tail"] = Metric(f"P({main} > ε)", low=0, high=1, log=True, dims=("epsilon",))
-        return {**process.describe(), **kinds}
+        return {**_described(process), **kinds}
 
     def exact(self, process: Process, t: np.ndarray) -> dict[str, np.ndarray]:
-        tail = None if self.levels is None else process.exact_tail(t, self.levels)
-        return {**process.exact(t), **({} if tail is None else {"tail": tail})}
+        tail = None if self.levels is None else applicable(process, "exact_tail")(t, self.levels)
+        return {**applicable(process, "exact")(t), **({} if tail is None else {"tail": tail})}
 
     def guides(self, process: Process, t: np.ndarray) -> dict[str, Guide]:
-        tails = {} if self.levels is None else process.tail_guides(t, self.levels)
-        return {**process.guides(t), **tails}
+        tails = {} if self.levels is None else applicable(process, "tail_guides")(t, self.levels)
+        return {**applicable(process, "guides")(t), **tails}
+
+
+def _described(process: Process) -> Mapping[str, Metric]:
+    """A variant keeps the labels that it inherits, but no claim that it may have outdated."""
+    described = process.describe()
+    if applies(process, "describe"):
+        return described
+    owner = next(cls for cls in type(process).__mro__ if "describe" in vars(cls))
+    observed_otherwise = "observe" in overrides(process, owner)
+
+    def weakened(kind: Metric) -> Metric:
+        if observed_otherwise or kind.low == kind.high:
+            kind = dataclasses.replace(kind, low=-math.inf, high=math.inf)
+        return dataclasses.replace(kind, tail_index=math.nan)
+
+    return {name: weakened(kind) for name, kind in described.items()}
 
 
 def _levels(epsilon: Any) -> np.ndarray:
@@ -78,7 +96,10 @@ def _extras(metrics: Any) -> tuple:
     for name, entry in (metrics if isinstance(metrics, Mapping) else {}).items():
         function, kind = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
         if name != "tail" and callable(function) and isinstance(kind, Metric | None):
-            extras.append((name, function, kind))
+            # A part would be taken apart as a pytree, and its floats stacked over the cells.
+            extras.append(
+                (name, function.__call__ if isinstance(function, Part) else function, kind)
+            )
     if metrics is not None and (not isinstance(metrics, Mapping) or len(extras) < len(metrics)):
         raise TypeError(
             "metrics must be a dict from names other than 'tail' to functions of the state, or to "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxcollapse.process import Process
+from jaxcollapse.process import Process, applicable
 from jaxcollapse.xla import hardware as hardwares
 from jaxcollapse.xla.hardware import Hardware
 
@@ -69,7 +69,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
     with request.precision():
         sides = tuple([cell.prepare(request.rounds) for cell in cells] for cells in sides)
         shortcuts = [
-            [side.shortcut(request.rounds).recording(request.record) for side in cell]
+            [applicable(p, "shortcut")(request.rounds).recording(request.record) for p in cell]
             for cell in zip(*sides)
         ]
         splits = [

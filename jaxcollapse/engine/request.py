@@ -1,6 +1,8 @@
 """The arguments of a sweep other than its fields, checked and in one form."""
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,21 +45,19 @@ class Request:
         epsilon: Any = None,
         metrics: Any = None,
         device: Any = None,
-        dtype: Any = "float32",
+        dtype: Any = None,
+        needs_float64: Callable[[int], bool] = lambda rounds: False,
     ) -> "Request":
         first_round = checks.integer("first_round", first_round, 0, 1)
         rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
         record = _record(record, first_round, rounds)
-        dtype = getattr(dtype, "__name__", str(dtype))
         devices, distributed = hardware.choose(device)
-        if dtype == "float64" and devices[0].platform == "tpu":
-            raise ValueError('dtype float64 does not run on a TPU. Use float32, or device="cpu".')
         return cls(
             rounds,
             record,
             _seeds(seeds),
             checks.integer("key", key, -(2**63), 2**64 - 1) % 2**64,
-            checks.choice("dtype", dtype, ("float32", "float64")),
+            _dtype(dtype, needs_float64(rounds), devices[0].platform),
             devices,
             jax.process_count(devices[0].platform) if distributed else 1,
             MetricSet.parse(epsilon, metrics),
@@ -78,6 +78,26 @@ def check_size(size: int, what: str, remedy: str) -> None:
 
 BYTES_PER_ESTIMATE = 128
 """An estimate with its error, interval and exact value, and the temporaries that make them."""
+
+
+def _dtype(dtype: Any, needs_float64: bool, platform: str) -> str:
+    if dtype is None and needs_float64 and platform == "tpu":
+        raise ValueError(
+            'These settings need float64, which does not run on a TPU. Pass device="cpu".'
+        )
+    if dtype is None:
+        return "float64" if needs_float64 else "float32"
+    dtype = checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), ("float32", "float64"))
+    if dtype == "float64" and platform == "tpu":
+        raise ValueError('dtype float64 does not run on a TPU. Use float32, or device="cpu".')
+    if dtype == "float32" and needs_float64:
+        warnings.warn(
+            "dtype float32 is too coarse for these settings, and its rounding may bias the "
+            "estimates. Leave dtype out, and float64 is chosen.",
+            RuntimeWarning,
+            stacklevel=6,
+        )
+    return dtype
 
 
 def _record(record: Any, first: int, last: int) -> np.ndarray:

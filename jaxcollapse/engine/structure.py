@@ -3,12 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxcollapse import checks
+from jaxcollapse import parts
 from jaxcollapse.parts import Part, PerCell
-
-_OWN, _SHARED, _CONSTANT = "own", "shared", "constant"
 
 
 class Arguments(NamedTuple):
@@ -19,60 +18,42 @@ class Arguments(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Cells with equal ``structure`` share a kernel."""
+    """Cells with equal ``structure`` share a kernel.
+
+    The structure is the pytree's definition, and for each leaf whether it is a cell's own, its
+    shape and its kind of number.
+    """
 
     structure: Hashable
     arguments: Arguments
 
 
-def split(parts: Sequence[Part]) -> Split:
-    arguments = Arguments([], [])
-
-    def visit(name: str, value: Any) -> tuple[Any, Any]:
-        if isinstance(value, Part):
-            return type(value), tuple((k, visit(k, v)) for k, v in vars(value).items())
-        if isinstance(value, float):
-            arguments.own.append(value)
-            return _OWN, None
-        if isinstance(value, PerCell):
-            arguments.own.append(value.array)
-            return _OWN, (value.array.shape, value.array.dtype.kind)
-        if hasattr(value, "shape") and hasattr(value, "dtype"):
-            arguments.shared.append(np.asarray(value))
-            return _SHARED, (value.shape, value.dtype.kind)
-        if not isinstance(value, Hashable):
-            raise TypeError(
-                f"{name} must be a number, an array, a part or something hashable, got "
-                f"{checks.show(value)}. Annotate it as np.ndarray, or use a tuple."
-            )
-        return _CONSTANT, (type(value), value)
-
-    return Split(tuple(visit("", part) for part in parts), arguments)
+def split(tree: Sequence[Part]) -> Split:
+    leaves, treedef = jax.tree.flatten(list(tree), lambda x: isinstance(x, PerCell))
+    arguments, kinds = Arguments([], []), []
+    for leaf in leaves:
+        own = isinstance(leaf, float | PerCell)
+        array = np.asarray(leaf.array if isinstance(leaf, PerCell) else leaf)
+        (arguments.own if own else arguments.shared).append(array)
+        kinds.append((own, array.shape, array.dtype.kind))
+    return Split((treedef, tuple(kinds)), arguments)
 
 
 def join(structure: Any, arguments: Arguments) -> list[Any]:
     """The parts again, holding the given values, which may be traced."""
-    sources = {_OWN: iter(arguments.own), _SHARED: iter(arguments.shared)}
-
-    def visit(kind: Any, contents: Any) -> Any:
-        if kind == _CONSTANT:
-            return contents[1]
-        if kind in sources:
-            return next(sources[kind])
-        part = object.__new__(kind)
-        part.__dict__.update({name: visit(*child) for name, child in contents})
-        return part
-
-    return [visit(*part) for part in structure]
+    treedef, kinds = structure
+    sources = iter(arguments.shared), iter(arguments.own)
+    return treedef.unflatten([next(sources[own]) for own, *_ in kinds])
 
 
 def is_builtin(structure: Any) -> bool:
     """Whether all the code in a structure is this package's, which cannot change between calls."""
 
-    def visit(kind: Any, contents: Any) -> bool:
-        if isinstance(kind, type):
-            ours = kind.__module__.startswith("jaxcollapse.")
-            return ours and all(visit(*child) for _, child in contents)
-        return kind != _CONSTANT or isinstance(contents[1], int | str | None) or contents[1] == ()
+    def visit(value: Any) -> bool:
+        if not isinstance(value, Part):
+            return isinstance(value, int | float | str)
+        values = jax.tree.leaves(parts.attributes(value), lambda x: isinstance(x, Part))
+        return parts.is_builtin(type(value)) and all(map(visit, values))
 
-    return all(visit(*part) for part in structure)
+    treedef, kinds = structure
+    return all(map(visit, treedef.unflatten([0] * len(kinds))))
