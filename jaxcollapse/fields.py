@@ -96,7 +96,7 @@ def _field(cls: type, name: str, annotation: Any, old: dataclasses.Field | None)
 
 
 def _kinds(cls: type, annotation: Any) -> frozenset[Any]:
-    """The alternatives in an annotation, without their subscripts. Any array type is ``ndarray``."""
+    """The alternatives in an annotation, without subscripts. Any array type is ``ndarray``."""
     if isinstance(annotation, str):
         module = vars(sys.modules.get(cls.__module__, types))
         usual = {"np": np, "jax": jax, "jnp": jax.numpy, "Array": jax.Array}

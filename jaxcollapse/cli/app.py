@@ -42,7 +42,7 @@ def _run(
     key: o.Key = "0",
     exact: o.Exact = True,
     device: o.Device = None,
-    dtype: o.Dtype = "float32",
+    dtype: o.Dtype = None,
 ) -> None:
     present = presenter(format, plot, metric, [out])
     shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}

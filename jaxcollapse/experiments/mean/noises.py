@@ -31,7 +31,7 @@ MAX_DATA = 10**7
 _PILOT_DRAWS = 2**18
 
 
-class Noise(Named):
+class Noise(Named, overridable=True):
     """A law with mean 0 and covariance I.
 
     Cells that run together share their noise, so ``sample`` may read arrays but no ``float`` field.

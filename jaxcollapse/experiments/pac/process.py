@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.parts import REQUIRED, converted, derived
+from jaxcollapse.parts import REQUIRED, applies, converted, derived
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
@@ -115,7 +115,11 @@ class RecursiveLearning(Process):
         return shortcuts.choose(self, setting) if self._may_skip() else Shortcut()
 
     def _may_skip(self) -> bool:
-        return not self.with_empirical and type(self).shortcut is RecursiveLearning.shortcut
+        return (
+            not self.with_empirical
+            and type(self).shortcut is RecursiveLearning.shortcut
+            and applies(self, "shortcut")
+        )
 
     def _released(self, state: LearningState) -> Array:
         return jnp.asarray(self.learner.release(state.model, state.memory, self.problem.space))

@@ -44,7 +44,7 @@ class Setting(NamedTuple):
     ties: str
 
 
-class Space(Part):
+class Space(Part, overridable=True):
     """A hypothesis class as a learner may use it, with neither the distribution nor the truth.
 
     A *model* is one number. *Evidence* is a store of labels, of which a learner may keep several.
@@ -93,7 +93,7 @@ class Space(Part):
         return {}
 
 
-class Problem(Named):
+class Problem(Named, overridable=True):
     """A distribution, a class and the true concept in it. Only ``space`` reaches the learner."""
 
     space: Any = derived()
@@ -126,7 +126,7 @@ class Problem(Named):
         return None
 
 
-class Learner(Named):
+class Learner(Named, overridable=True):
     """Turns batches into models. It is never shown an example's origin, or the true concept.
 
     ``space`` is the problem's ``Space``, and *memory* is any pytree of arrays with fixed shapes.

@@ -9,7 +9,7 @@ from jaxcollapse.loop.contamination import Contamination
 from jaxcollapse.parts import Named
 
 
-class Weighting(Named):
+class Weighting(Named, overridable=True):
     """Turns the rounds' data ``X_1, X_2, ...`` into estimates, keeping any *memory* it needs.
 
     This is the base of all weightings. A subclass of a built-in one may override any method, and
@@ -45,7 +45,7 @@ class Weighting(Named):
         )
 
 
-class Estimator(Weighting):
+class Estimator(Weighting, overridable=True):
     """The base for a user's own estimator, which may be non-linear. It has no exact variance.
 
     Write ``update``, and ``start`` if it keeps a memory. Set ``equivariant = True`` if that is so:
@@ -64,7 +64,7 @@ class Estimator(Weighting):
     equivariant = False
 
 
-class OneStep(Weighting):
+class OneStep(Weighting, overridable=("gains", "start", "prepare")):
     """``Y_t = Y_{t-1} + g_t (X_t - Y_{t-1})``. The memory depends on the round, never the data.
 
     A subclass writes ``gains``, and gets exact values and the fast paths.
