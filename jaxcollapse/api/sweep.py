@@ -130,7 +130,7 @@ def trajectories(
     _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
     layout = Layout(grid, plan, target=None, exact=False)
     with Runner(grid, plan) as runner:
-        return layout.runs(runner.values(progress), runner.origin)
+        return layout.runs(runner.values(progress), runner.provenance)
 
 
 def _reduce(

@@ -4,7 +4,6 @@ Hosts trade only moments, through the coordinator's key-value store. That needs 
 hosts can differ in speed and in their number of devices, and one that fails can say why.
 """
 
-import io
 import itertools
 import json
 import time
@@ -12,11 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
-import numpy as np
 from jax._src.distributed import global_state  # JAX has no public name for the store.
 
 from jaxcollapse.stats.accumulator import Accumulator
-from jaxcollapse.stats.moments import Moments
 
 _STAGE_SECONDS = 3.0
 _GROWTH = 8
@@ -107,19 +104,9 @@ class Hosts:
 
 
 def _encode(note: dict, accumulator: Accumulator) -> bytes:
-    ranges = [[seeds.start, seeds.stop] for seeds in accumulator.ranges]
-    header = json.dumps(
-        [note, ranges, list(accumulator.moments), accumulator.non_finite, accumulator.origin]
-    )
-    file = io.BytesIO()
-    for array in (np.array(header), *(np.stack(m[1:]) for m in accumulator.moments.values())):
-        np.save(file, array, allow_pickle=False)
-    return file.getvalue()
+    return json.dumps(note).encode() + b"\n" + accumulator.to_bytes()
 
 
 def _decode(message: bytes) -> tuple[dict, Accumulator]:
-    file = io.BytesIO(message)
-    note, ends, names, non_finite, origin = json.loads(np.load(file).item())
-    ranges = tuple(range(*pair) for pair in ends)
-    moments = {name: Moments(sum(map(len, ranges)), *np.load(file)) for name in names}
-    return note, Accumulator(ranges, moments, non_finite, origin)
+    note, rest = message.split(b"\n", 1)
+    return json.loads(note), Accumulator.from_bytes(rest)

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcollapse.stats.accumulator import ORIGIN, Accumulator
+from jaxcollapse.stats.accumulator import PROVENANCE, Accumulator
 from jaxcollapse.stats.moments import Moments, from_summaries
 
 from . import plan as plans
@@ -41,7 +41,9 @@ class Runner(Workers):
         self.expected: float = len(plan.request.seeds)
         self.located: set[str] = set()
         workers = plan.hardware.workers
-        self.origin = dict(zip(ORIGIN, (f"{len(workers)} x {workers[0].device_kind}", *VERSIONS)))
+        self.provenance = dict(
+            zip(PROVENANCE, (f"{len(workers)} x {workers[0].device_kind}", *VERSIONS))
+        )
 
     def progress(self, wanted: bool | None) -> AbstractContextManager[None]:
         request, before = self.plan.request, self.done
@@ -115,7 +117,7 @@ class Runner(Workers):
         if not kernel.reduce:
             return {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
         runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
-        return {name: from_summaries(summaries, runs) for name, summaries in reports.items()}
+        return {name: from_summaries(x, runs, task.seeds.start) for name, x in reports.items()}
 
     def _checked(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for seeds, by_chunk in batches:
@@ -134,14 +136,16 @@ class Runner(Workers):
                     t = int(self.plan.request.record[stop])
                     non_finite[name] = self._locate(name, chunk.cells[cell], t, seeds)
                     self.located.add(name)
-        return Accumulator((seeds,), self._moments(len(seeds), by_chunk), non_finite, self.origin)
+        return Accumulator(
+            (seeds,), self._moments(len(seeds), by_chunk), non_finite, self.provenance
+        )
 
     def _moments(self, runs: int, by_chunk: list[dict[str, Moments]]) -> dict[str, Moments]:
-        mean, squares, peak = (
+        parts = [
             self._gather([{k: getattr(m, part) for k, m in found.items()} for found in by_chunk])
             for part in Moments._fields[1:]
-        )
-        return {name: Moments(runs, mean[name], squares[name], peak[name]) for name in mean}
+        ]
+        return {name: Moments(runs, *(part[name] for part in parts)) for name in parts[0]}
 
     def _gather(self, by_chunk: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
         """Arrays over (rounds, a chunk's cells, ...) into arrays over (all cells, rounds, ...).

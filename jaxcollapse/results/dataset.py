@@ -86,7 +86,7 @@ class Layout:
         cells, moments = len(self._grid.cells), {}
         for name, sizes in self._sizes.items():
             shape = cells, *list(sizes.values())[len(self._grid.axes) :]
-            moments[name] = Moments(1, *np.zeros((3, *shape)))
+            moments[name] = Moments(1, *np.zeros((4, *shape)), np.zeros((*shape, 16)))
         return self.result(Accumulator(moments=moments), complete=False)
 
     def runs(self, values: dict[str, np.ndarray], origin: dict[str, str]) -> xr.Dataset:
@@ -95,7 +95,7 @@ class Layout:
         return self._dataset(
             {k: self._variable(k, x, self._descriptions[k], "seed") for k, x in values.items()},
             {"seed": kind(seeds.start) + np.arange(len(seeds), dtype=kind)},
-            estimates.attributes(Accumulator((seeds,), origin=origin)),
+            estimates.attributes(Accumulator((seeds,), provenance=origin)),
         )
 
     def shortfall(self, accumulator: Accumulator) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxcollapse.stats.accumulator import ORIGIN, Accumulator
+from jaxcollapse.stats.accumulator import PROVENANCE, Accumulator
 from jaxcollapse.stats.intervals import within
 from jaxcollapse.stats.moments import Moments
 
@@ -39,7 +39,12 @@ def attributes(accumulator: Accumulator) -> dict[str, Any]:
     non_finite = (
         {"non_finite": " ".join(accumulator.non_finite.values())} if accumulator.non_finite else {}
     )
-    return {"seeds": accumulator.runs, "seed_ranges": ranges, **accumulator.origin, **non_finite}
+    return {
+        "seeds": accumulator.runs,
+        "seed_ranges": ranges,
+        **accumulator.provenance,
+        **non_finite,
+    }
 
 
 def limits_of(result: xr.Dataset, name: str) -> np.ndarray:
@@ -55,7 +60,16 @@ def tally_of(result: xr.Dataset) -> Accumulator:
         mean = estimate.values.reshape(shape)
         squares = error.values**2 * float(runs * (runs - 1)) if runs > 1 else np.zeros(mean.shape)
         peak = error.attrs.get("peak", np.zeros(mean.shape))
-        moments[name] = Moments(runs, mean, squares.reshape(shape), np.reshape(peak, shape))
+        moments[name] = Moments(
+            runs,
+            mean,
+            squares.reshape(shape),
+            mean * np.nan,
+            np.reshape(peak, shape),
+            np.zeros((*mean.shape, 16)),
+        )
         if "non_finite" in error.attrs:
             non_finite[name] = error.attrs["non_finite"]
-    return Accumulator(ranges, moments, non_finite, {name: result.attrs[name] for name in ORIGIN})
+    return Accumulator(
+        ranges, moments, non_finite, {name: result.attrs[name] for name in PROVENANCE}
+    )

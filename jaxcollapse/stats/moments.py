@@ -1,41 +1,103 @@
 """The moments of many runs, merged on the host in float64."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+GROUPS = 16
+"""Seed ``s`` is in group ``s % GROUPS``, however seeds are batched. Groups are independent, so
+their means show the error of any function of the estimates."""
+
 
 class Moments(NamedTuple):
-    """For each entry: the mean, the summed squared deviations, and the largest magnitude."""
+    """What is kept of ``runs`` values of each entry of an array.
+
+    Attributes:
+        squares: The summed squared deviations from the mean.
+        least, most: The extreme values; NaN where a file did not store them.
+        groups: The sum over each group of seeds, on a further axis.
+    """
 
     runs: int
     mean: np.ndarray
     squares: np.ndarray
-    peak: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+    groups: np.ndarray
 
     @property
     def standard_error(self) -> np.ndarray:
         return np.sqrt(self.squares / (self.runs * (self.runs - 1) or math.nan))
 
+    @property
+    def peak(self) -> np.ndarray:
+        return np.fmax(np.abs(self.least), np.abs(self.most))
+
+    def take(self, index: object) -> "Moments":
+        return Moments(self.runs, *(array[index] for array in self[1:]))  # type: ignore[index]
+
+    @np.errstate(invalid="ignore", over="ignore")
     def merge(self, other: "Moments") -> "Moments":
-        stacked = (np.stack(pair) for pair in zip(self[1:], other[1:]))
-        return _pool(np.array([self.runs, other.runs]), *stacked)
+        """Chan's pairwise update. Equal means give exactly that mean, and no spread."""
+        runs, gap = self.runs + other.runs, other.mean - self.mean
+        return Moments(
+            runs,
+            self.mean + gap * (other.runs / runs),
+            self.squares + other.squares + gap**2 * (self.runs * other.runs / runs),
+            np.fmin(self.least, other.least),
+            np.fmax(self.most, other.most),
+            self.groups + other.groups,
+        )
 
 
-@np.errstate(invalid="ignore")
-def _pool(runs: np.ndarray, mean: np.ndarray, squares: np.ndarray, peak: np.ndarray) -> Moments:
-    """Merge along the first axis. Equal means give exactly that mean, and no spread."""
-    weights = runs.reshape(-1, *[1] * (mean.ndim - 1))
-    pooled = mean[0] + (weights * (mean - mean[0])).sum(0) / runs.sum()
-    between = weights * (mean - pooled) ** 2
-    return Moments(int(runs.sum()), pooled, (squares + between).sum(0), peak.max(0))
+def group_sizes(ranges: Iterable[range]) -> np.ndarray:
+    sizes = np.zeros(GROUPS, np.int64)
+    for seeds in ranges:
+        sizes += np.roll([len(seeds[i::GROUPS]) for i in range(GROUPS)], seeds.start % GROUPS)
+    return sizes
 
 
-@np.errstate(invalid="ignore")
-def from_summaries(summaries: np.ndarray, runs: np.ndarray) -> Moments:
-    """Pool the outputs of ``summarise`` for the tiles along the first axis."""
-    centre, scale, peak, total, squares = np.moveaxis(summaries, -1, 0).astype(float, "C")
-    offset = total / runs.reshape(-1, *[1] * (total.ndim - 1))
-    squares = np.maximum(squares - total * offset, 0) * scale**2
-    return _pool(runs, centre + offset * scale, squares, peak)
+@np.errstate(invalid="ignore", over="ignore")
+def from_values(values: np.ndarray, first_seed: int = 0) -> Moments:
+    """The moments of consecutive seeds, which lie along the last axis."""
+    *shape, runs = values.shape
+    centred = np.subtract(values, values[..., :1], dtype=float)
+    whole = runs - runs % GROUPS
+    totals = np.einsum("...ig->...g", centred[..., :whole].reshape(*shape, -1, GROUPS))
+    totals[..., : runs - whole] += centred[..., whole:]
+    head = values[..., 0], np.ones(shape), values.min(-1), values.max(-1)
+    head = np.stack([*head, np.einsum("...i,...i->...", centred, centred)], -1)
+    return from_summaries(np.concatenate([head, totals], -1)[None], np.array([runs]), first_seed)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0) -> Moments:
+    """Pool what a kernel reports for consecutive tiles (first axis), of ``runs`` seeds each.
+
+    The last axis holds a centre, a scale, the least and the greatest value, and then sums of
+    ``z = (value - centre) / scale``: of its square, and of itself for each position mod ``GROUPS``.
+    All tiles but the last must hold a multiple of ``GROUPS`` seeds.
+    """
+    if summaries.shape[-1] == 5:
+        c, s, p, total, q = np.moveaxis(summaries, -1, 0)
+        summaries = np.stack([c, s, p * np.nan, p, q, *[total / GROUPS] * GROUPS], -1)
+    centre, scale, least, most, squares = np.moveaxis(summaries[..., :5], -1, 0).astype(float, "C")
+    totals, count = summaries[..., 5:].astype(float), int(runs.sum())
+    weights, total = runs.reshape(-1, *[1] * (centre.ndim - 1)), np.einsum("...g->...", totals)
+    means = centre + total / weights * scale
+    mean = means[0] + (weights * (means - means[0])).sum(0) / count
+    within = np.maximum(squares - total * total / weights, 0) * scale**2
+    sizes = (runs[:, None] + np.arange(GROUPS)[::-1]) // GROUPS * 1.0
+    groups = np.einsum("t...g,t...->...g", totals, scale) + np.einsum(
+        "tg,t...->...g", sizes, centre
+    )
+    return Moments(
+        count,
+        mean,
+        (within + weights * (means - mean) ** 2).sum(0),
+        least.min(0),
+        most.max(0),
+        np.roll(groups, shift, -1) if (shift := first_seed % GROUPS) else groups,
+    )

@@ -37,7 +37,7 @@ class Target(NamedTuple):
         to the standard error, and unlike that it allows for rare events that no run has shown.
         Cells that are not finite are left out, since more seeds cannot help them.
         """
-        last = Moments(main.runs, main.mean[:, -1], main.squares[:, -1], main.peak[:, -1])
+        last = main.take(np.s_[:, -1])
         low, high = within(last, limits)
         error = np.fmax(np.maximum(high - last.mean, last.mean - low) / _Z, last.standard_error)
         allowed = np.maximum(self.rel_se * np.abs(last.mean), self.abs_se)

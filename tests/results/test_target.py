@@ -47,7 +47,7 @@ def test_the_cap_comes_first():
 
 def test_a_cell_with_no_events_is_judged_by_its_interval():
     def shortfall(runs, **arguments):
-        nothing = Moments(runs, *np.zeros((3, 1, 1)))
+        nothing = Moments(runs, *np.zeros((4, 1, 1)), np.zeros((1, 1, 16)))
         return target.Target(**arguments).shortfall(nothing, np.array([[0, 1, 0, np.nan]]))
 
     assert shortfall(10_000, abs_se=1e-4) > 1 > shortfall(20_000, abs_se=1e-4)
