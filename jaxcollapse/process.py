@@ -84,6 +84,13 @@ class Process(Part, overridable=True):
         """The metrics of the state after round ``t``, the main one first."""
         raise NotImplementedError(f"{type(self).__name__} must define observe(self, state, t).")
 
+    def for_mean(self, state: Any, t: Array) -> Mapping[str, Array]:
+        """Stand-ins for some metrics, with the same expectation and less variance (traced).
+
+        A sweep averages these instead. Tails and single runs keep the values from ``observe``.
+        """
+        return {}
+
     def view(self, state: Any) -> Any:
         """The state as a sweep's ``metrics`` see it (traced, like ``observe``)."""
         return state

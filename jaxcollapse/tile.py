@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .random import modes
 from .random.rng import Rng
 from .random.streams import Draw, Streams
 from .xla.fusion import cond_in_place
@@ -150,13 +149,7 @@ class Tile:
     def draws(self, after: Array) -> list[Array]:
         """What ``step`` draws in the block that follows round ``after``, over rounds and seeds."""
         block, draws = self._spec.block, self._spec.step_draws
-
-        def one(site: int, draw: Draw) -> Array:
-            values = self.streams.block(draw, site, after, block)
-            modal = draw.kind == "modal" and block == modes.SPAN
-            return modes.with_modes(values, self.streams, draw, site, after) if modal else values
-
-        return [one(site, draw) for site, draw in enumerate(draws)]
+        return [self.streams.block(draw, site, after, block) for site, draw in enumerate(draws)]
 
     def blocks(self, runs: Runs, t0: Array, t1: Array, play: Play) -> Runs:
         """Go from round ``t0`` to ``t1`` a block at a time, drawing what ``step`` would.

@@ -21,6 +21,7 @@ class MetricSet(Part):
 
     levels: np.ndarray | None = None
     extras: tuple[tuple[str, Callable[[Any], Any], Metric | None], ...] = ()
+    averaged: bool = False  # Whether only means are wanted, so that ``for_mean`` serves.
 
     @classmethod
     def parse(cls, epsilon: Any, metrics: Any) -> "MetricSet":
@@ -47,6 +48,8 @@ class MetricSet(Part):
             added[name] = value.reshape(()) if value.size == 1 else value
         if clash := found.keys() & added.keys():
             raise ValueError(f"metrics repeats {min(clash)!r}, which {source} gives. Rename it.")
+        if self.averaged:
+            found |= applicable(process, "for_mean")(state, t)
         return found | added
 
     def describe(self, process: Process, main: str) -> dict[str, Metric]:

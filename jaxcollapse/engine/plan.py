@@ -72,8 +72,9 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             [applicable(p, "shortcut")(request.rounds).recording(request.record) for p in cell]
             for cell in zip(*sides)
         ]
+        metric_set = request.metric_set.replace(averaged=reduce)
         splits = [
-            [split([*pair, request.metric_set]) for pair in zip(cell, own)]
+            [split([*pair, metric_set]) for pair in zip(cell, own)]
             for cell, own in zip(zip(*sides), shortcuts)
         ]
         groups = _groups(splits)

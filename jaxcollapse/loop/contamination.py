@@ -82,11 +82,11 @@ class Contamination(Part):
             synthetic if self.pool is None else whole_examples(synthetic, self.pool) / self.pool
         )
 
-    def check_rounds(self, rounds: int) -> None:
-        """Refuse a schedule that leaves [0, 1]. Round 1 is always natural."""
+    def check_rounds(self, rounds: int, start: int = 2) -> None:
+        """Refuse a schedule that leaves [0, 1] from ``start``, the first contaminated round."""
         if not self.schedule or is_traced(self.alpha, self.schedule):
             return
-        for first in range(2, rounds + 1, _CHUNK):
+        for first in range(start, rounds + 1, _CHUNK):
             t = np.arange(first, min(first + _CHUNK, rounds + 1), dtype=float)
             values = on_host("schedule", self.schedule, t, self.alpha)
             if (bad := ~((values >= 0) & (values <= 1))).any():

@@ -35,13 +35,9 @@ class Rng:
         self._values = values
         self._trace = get_opaque_trace_state()
 
-    def normal(self, shape: Shape = ()) -> Array:
-        """Standard normal. The largest possible magnitude is 6.76."""
-        return self._draw("normal", shape)
-
-    def modal(self, shape: Shape = ()) -> Array:
-        """Standard normal too, for a shortcut that skips most of the draws: see ``modes``."""
-        return self._draw("modal", shape)
+    def normal(self, shape: Shape = (), *, mix: Any = None) -> Array:
+        """Standard normal. The largest possible magnitude is 6.76. For ``mix``, see ``Draw``."""
+        return self._draw("normal", shape, mix)
 
     def bits(self, shape: Shape = ()) -> Array:
         """Uniform uint32 words."""
@@ -76,8 +72,8 @@ class Rng:
         """An ordinary key, for ``jax.random`` and for draws inside a loop of your own."""
         return jax.random.wrap_key_data(self.bits(2), impl="threefry2x32")
 
-    def _draw(self, kind: Literal["bits", "normal", "modal"], shape: Shape) -> Array:
-        draw = Draw(kind, (shape,) if isinstance(shape, int) else tuple(shape))
+    def _draw(self, kind: Literal["bits", "normal"], shape: Shape, mix: Any = None) -> Array:
+        draw = Draw(kind, (shape,) if isinstance(shape, int) else tuple(shape), mix)
         if get_opaque_trace_state() != self._trace:
             raise ValueError(
                 "rng was used inside a JAX loop, branch or vmap, where every iteration would get "

@@ -12,6 +12,7 @@ The four output words serve four consecutive rounds, so that none is wasted.
 """
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
@@ -32,14 +33,19 @@ class Purpose(IntEnum):
     STEP = 0
     START = 1
     SHORTCUT = 2
-    MODES = 3
+    MIX = 3
 
 
 class Draw(NamedTuple):
-    """What one call of an ``Rng`` method asks for."""
+    """What one call of an ``Rng`` method asks for.
 
-    kind: Literal["bits", "normal", "modal"]
+    ``mix(values, streams, draw, site, after)`` may recombine a block of rounds' values, in a way
+    that keeps their joint law. Its own random numbers have the purpose ``MIX``.
+    """
+
+    kind: Literal["bits", "normal"]
     shape: tuple[int, ...]
+    mix: Callable[..., Array] | None = None
 
     @property
     def dtype(self) -> Any:
@@ -88,7 +94,8 @@ class Streams(NamedTuple):
         else:
             values = jnp.stack(words, 1)
         # Without the barrier the draws are fused into their users, and recomputed for each cell.
-        return lax.optimization_barrier(values).reshape(rounds, *draw.shape, len(self.seed_low))
+        values = lax.optimization_barrier(values).reshape(rounds, *draw.shape, len(self.seed_low))
+        return draw.mix(values, self, draw, site, after) if draw.mix else values
 
     def _words(self, count: Any, element: Any, purpose: Purpose) -> Words:
         # Words 0 and 2 are multiplied first: that is done once, if seeds do not vary them.

@@ -6,7 +6,8 @@ from scipy import stats
 from support import LIMIT
 
 import jaxcollapse as jc
-from jaxcollapse.random import modes, transforms
+from jaxcollapse.experiments.mean import modes
+from jaxcollapse.random import transforms
 from jaxcollapse.random.philox import philox
 
 
@@ -78,10 +79,10 @@ def test_draws_are_uncorrelated_across_rounds_calls_and_seeds(draws, power):
 def test_normals_with_modes_are_still_independent_and_standard():
     class Latest(jc.Process):
         def start(self, rng):
-            return rng.modal()
+            return rng.normal(mix=modes.with_modes)
 
         def step(self, x, t, rng):
-            return rng.modal()
+            return rng.normal(mix=modes.with_modes)
 
         def observe(self, x, t):
             return {"x": x}

@@ -15,6 +15,8 @@ from jaxcollapse.parts import REQUIRED, Named, derived, parse_named
 from jaxcollapse.random import transforms
 from jaxcollapse.random.rng import Rng
 
+from .modes import with_modes
+
 __all__ = [
     "Exponential",
     "Gaussian",
@@ -59,7 +61,7 @@ class Gaussian(Noise):
     modal: bool = derived(False)
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
-        return rng.modal(shape) if self.modal else rng.normal(shape)
+        return rng.normal(shape, mix=with_modes if self.modal else None)
 
     def average(self, rng: Rng, n: int, shape: tuple[int, ...]) -> Array:
         return self.sample(rng, shape) * n**-0.5

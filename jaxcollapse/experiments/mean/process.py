@@ -17,11 +17,10 @@ from jaxcollapse.loop.weightings import OneStep, Window
 from jaxcollapse.loop.weightings.gains import Harmonic
 from jaxcollapse.parts import REQUIRED, converted, derived
 from jaxcollapse.process import Metric, Process, Shortcut
-from jaxcollapse.random import modes
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import dot
 
-from . import noises, variance
+from . import modes, noises, variance
 from .shortcuts.blocks import LinearBlocks
 from .shortcuts.chains import WIDEST_WINDOW, PoolChain, WindowChain, WindowRing
 from .shortcuts.late import LateBlocks

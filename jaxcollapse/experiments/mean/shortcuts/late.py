@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.random import modes
-from jaxcollapse.random.modes import BASIS, FIRST, SPAN
+from jaxcollapse.experiments.mean import modes
+from jaxcollapse.experiments.mean.modes import BASIS, FIRST, SPAN
 from jaxcollapse.tile import Runs, Tile
 from jaxcollapse.xla.fusion import fuse
 
