@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import dtbsv
 from scipy.special import exprel
+
+from jaxcollapse.loop import recurrence
 
 _DIRECT_ROUNDS = 2048
 _CHUNK = 2**14
@@ -20,20 +21,13 @@ _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(32)
 def recursion(
     gains_and_natural: Callable[[np.ndarray], tuple[Any, Any]], pool: float, t: np.ndarray
 ) -> np.ndarray:
-    """At the sorted rounds ``t``. A stretch of the recursion is a bidiagonal linear system."""
-    values, last = np.ones(len(t)), 1.0
-    for first in range(2, t[-1] + 1, _CHUNK):
-        end = min(first + _CHUNK, t[-1] + 1)
-        gain, b = gains_and_natural(np.arange(first, end, dtype=float))
-        term = gain * gain
-        factor = (1 - b * gain) ** 2 + (term * (b * (1 - b) / pool) if pool < math.inf else 0)
-        term[0] += factor[0] * last
-        band = np.empty((2, len(term)), order="F")
-        band[0] = -factor
-        chunk = dtbsv(1, band, term, trans=1, diag=1)
-        wanted = slice(*np.searchsorted(t, [first, end]))
-        values[wanted], last = chunk[t[wanted] - first], chunk[-1]
-    return values
+    """At the sorted rounds ``t``, from ``g`` and ``b`` in consecutive stretches of rounds."""
+
+    def terms(rounds: np.ndarray) -> tuple[Any, Any]:
+        gain, b = gains_and_natural(rounds)
+        return [[(1 - b * gain) ** 2 + gain**2 * (b * (1 - b) / pool)]], [gain**2]
+
+    return recurrence.solve(t, [1.0], terms)[0]
 
 
 def harmonic_variance(

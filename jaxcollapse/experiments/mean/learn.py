@@ -42,6 +42,12 @@ def learn_weighting(
         schedule: As in ``MeanEstimation``.
         steps: How many steps the optimiser takes.
         optimizer: Any optax optimiser. By default, L-BFGS.
+
+    Example:
+        >>> import jaxcollapse as jc, optax
+        >>> learned = jc.learn_weighting(0.5, rounds=2, optimizer=optax.sgd(5.0))
+        >>> learned.table.round(3).tolist()  # The optimum: b / (1 + b^2) in round 2.
+        [1.0, 0.4]
     """
     rounds = checks.integer("rounds", rounds, 2, MAX_ROUNDS)
     steps = checks.integer("steps", steps, len(_SHARPNESS), 10**7)
@@ -109,6 +115,5 @@ def _descend(
         )
         return optax.apply_updates(logits, updates), state, best, least
 
-    return lax.fori_loop(0, steps + 1, one_step, (logits, optimizer.init(logits), logits, jnp.inf))[
-        2
-    ]
+    first = logits, optimizer.init(logits), logits, jnp.inf
+    return lax.fori_loop(0, steps + 1, one_step, first)[2]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, Self
 
 import jax
@@ -11,7 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxcollapse import checks
-from jaxcollapse.parts import REQUIRED, Named, derived, parse_named
+from jaxcollapse.cache import by_contents
+from jaxcollapse.loop.contamination import is_traced
+from jaxcollapse.parts import REQUIRED, Named, behaves_as, derived, parse_named
 from jaxcollapse.random import transforms
 from jaxcollapse.random.rng import Rng
 
@@ -34,9 +35,18 @@ _PILOT_DRAWS = 2**18
 
 
 class Noise(Named, overridable=True):
-    """A law with mean 0 and covariance I.
+    """The base for a law of your own. Write ``sample``, with mean 0 and covariance I.
 
-    Cells that run together share their noise, so ``sample`` may read arrays but no ``float`` field.
+    The exact variance relies on those two moments. A subclass of a built-in law that changes
+    its draws has no exact values.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Triangular(jc.noises.Noise):
+        ...     def sample(self, rng, shape):
+        ...         return (rng.uniform(shape) - rng.uniform(shape)) * 6**0.5
+        >>> jc.MeanEstimation(noise=Triangular()).noise.finite_moments()
+        inf
     """
 
     def finite_moments(self) -> float:
@@ -46,6 +56,10 @@ class Noise(Named, overridable=True):
     def prepare(self, axes: np.ndarray | None) -> Self:
         """The law as a kernel runs it, along the covariance's principal ``axes``."""
         return self
+
+    def is_shared(self) -> bool:
+        """Whether cells that run together get the same draws, which the shortcuts rely on."""
+        return not any(isinstance(leaf, float) for leaf in jax.tree.leaves(self))
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         """Draws whose last axis is the dimension, unless that is 1."""
@@ -57,6 +71,14 @@ class Noise(Named, overridable=True):
 
 
 class Gaussian(Noise):
+    """Standard normal: the default. The average of a pool is a single draw.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="gaussian").noise
+        Gaussian()
+    """
+
     name = "gaussian"
     modal: bool = derived(False)
 
@@ -64,10 +86,20 @@ class Gaussian(Noise):
         return rng.normal(shape, mix=with_modes if self.modal else None)
 
     def average(self, rng: Rng, n: int, shape: tuple[int, ...]) -> Array:
+        if not behaves_as(self, Gaussian):
+            return super().average(rng, n, shape)
         return self.sample(rng, shape) * n**-0.5
 
 
 class Uniform(Noise):
+    """Uniform on ``[-sqrt 3, sqrt 3]``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="uniform").noise
+        Uniform()
+    """
+
     name = "uniform"
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
@@ -75,6 +107,14 @@ class Uniform(Noise):
 
 
 class Laplace(Noise):
+    """Laplace's law, with the density ``exp(-sqrt 2 |u|) / sqrt 2``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="laplace").noise
+        Laplace()
+    """
+
     name = "laplace"
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
@@ -83,6 +123,14 @@ class Laplace(Noise):
 
 
 class Rademacher(Noise):
+    """-1 or +1, with equal chances.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="rademacher").noise
+        Rademacher()
+    """
+
     name = "rademacher"
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
@@ -90,7 +138,13 @@ class Rademacher(Noise):
 
 
 class Exponential(Noise):
-    """Skewed: an exponential, less its mean."""
+    """Skewed: an exponential with mean 1, less 1.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="exponential").noise
+        Exponential()
+    """
 
     name = "exponential"
 
@@ -99,21 +153,33 @@ class Exponential(Noise):
 
 
 class Student(Noise):
-    """Student's t with ``df > 2`` degrees of freedom, by Bailey's polar formula."""
+    """Student's t, times ``sqrt((df - 2) / df)``. It is drawn by Bailey's polar formula.
+
+    Args:
+        df: The degrees of freedom, above 2.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.MeanEstimation(noise="student:5").noise.finite_moments()
+        5.0
+    """
 
     name = "student"
     df: float = REQUIRED
     constants: np.ndarray = derived()
 
     def check(self) -> None:
-        if not checks.number("df", self.df) > 2:
+        if not is_traced(self.df) and checks.number("df", self.df) <= 2:
             raise ValueError(f"noise student:{self.df:g} has no variance. Take more than 2.")
 
     def finite_moments(self) -> float:
-        return float(self.df)
+        return self.df
+
+    def is_shared(self) -> bool:
+        return True
 
     def prepare(self, axes: np.ndarray | None) -> Self:
-        return self.replace(constants=np.array([2 / self.df, self.df - 2]))
+        return self.replace(constants=_shared(2 / self.df, self.df - 2))
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         exponent, scale = self.constants
@@ -125,6 +191,11 @@ class Resample(Noise):
     """Draws with replacement from ``data``: numbers for each coordinate, or whole rows.
 
     The data is centred and whitened. ``covariance=np.cov(data.T, bias=True)`` restores its shape.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> str(jc.noises.Resample([0, 0, 1, 5]))
+        'resample of 4'
     """
 
     data: np.ndarray
@@ -141,18 +212,18 @@ class Resample(Noise):
             )
 
     def prepare(self, axes: np.ndarray | None) -> Self:
-        rotation = None if axes is None or self.data.ndim == 1 else axes.tobytes()
-        return self.replace(standard=_standardise(self, rotation))
+        axes = axes if self.data.ndim == 2 else None
+        return self.replace(standard=_standardise(self.data, axes))
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         words = rng.bits(shape if self.standard.ndim == 1 else shape[:-1])
         return jnp.asarray(self.standard)[lax.mulhi(words, np.uint32(len(self.standard)))]
 
 
-@lru_cache(maxsize=2)
-def _standardise(noise: Resample, axes: bytes | None) -> np.ndarray:
-    """The data, whitened and along the given axes. Cached, since every cell of a sweep asks."""
-    columns = noise.data.reshape(len(noise.data), -1).astype(float)
+@by_contents
+def _standardise(data: np.ndarray, axes: np.ndarray | None) -> np.ndarray:
+    """The data, whitened and along the given axes."""
+    columns = data.reshape(len(data), -1).astype(float)
     d = columns.shape[1]
     left, spread, right = np.linalg.svd(columns - columns.mean(0), full_matrices=False)
     if len(spread) < d or spread[-1] <= 1e-12 * np.linalg.norm(columns):
@@ -162,17 +233,23 @@ def _standardise(noise: Resample, axes: bytes | None) -> np.ndarray:
         )
     standard = left @ right * math.sqrt(len(columns))
     if axes is not None:
-        standard = standard @ np.frombuffer(axes).reshape(d, d)
+        standard = standard @ axes
     return standard[:, 0] if d == 1 else standard
 
 
 class Sampler(Noise):
     """A user's ``function(key, shape)`` of independent draws, such as ``jax.random.logistic``.
 
-    Attributes:
+    Args:
         mean, variance: Those of one draw. They are used to standardise it, and checked on a sample.
         moments: The order below which all moments are finite (``math.inf`` for most laws). If it
             is not given, intervals stay open-ended until the sample's variance has settled.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> import jax, math
+        >>> str(jc.noises.Sampler(jax.random.logistic, variance=math.pi**2 / 3, moments=math.inf))
+        'logistic'
     """
 
     function: Callable[[Array, tuple[int, ...]], Array]
@@ -185,11 +262,12 @@ class Sampler(Noise):
         return getattr(self.function, "__name__", "sampler")
 
     def check(self) -> None:
-        mean, variance = (
-            checks.number("mean", self.mean),
-            checks.number("variance", self.variance, 1e-30),
-        )
-        draws = np.asarray(self.function(jax.random.key(0), (_PILOT_DRAWS,)), float)
+        if is_traced(self):
+            return
+        mean = checks.number("mean", self.mean)
+        variance = checks.number("variance", self.variance, 1e-30)
+        with jax.ensure_compile_time_eval():
+            draws = np.asarray(self.function(jax.random.key(0), (_PILOT_DRAWS,)), float)
         if draws.shape != (_PILOT_DRAWS,):
             raise ValueError(f"noise must return the shape that it is given, got {draws.shape}.")
         z = (draws - mean) / math.sqrt(variance)
@@ -203,11 +281,19 @@ class Sampler(Noise):
     def finite_moments(self) -> float:
         return self.moments
 
+    def is_shared(self) -> bool:
+        return True
+
     def prepare(self, axes: np.ndarray | None) -> Self:
-        return self.replace(constants=np.array([self.mean, self.variance**-0.5]))
+        return self.replace(constants=_shared(self.mean, self.variance**-0.5))
 
     def sample(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return (self.function(rng.key(), shape) - self.constants[0]) * self.constants[1]
+
+
+def _shared(*values: Any) -> Any:
+    """As an array, so that only cells with the same values run together and share their draws."""
+    return (jnp if is_traced(values) else np).array(values)
 
 
 _NAMED = {k.name: k for k in (Gaussian, Uniform, Laplace, Rademacher, Exponential, Student)}

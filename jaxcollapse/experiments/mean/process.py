@@ -11,16 +11,18 @@ from scipy.special import gammaincc
 from jaxcollapse import checks
 from jaxcollapse.experiments import covariance
 from jaxcollapse.loop import schedules, weightings
-from jaxcollapse.loop.contamination import Contamination
+from jaxcollapse.loop.contamination import Contamination, is_traced
 from jaxcollapse.loop.origins import Origins
 from jaxcollapse.loop.weightings import OneStep, Window
+from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.weightings.gains import Harmonic
-from jaxcollapse.parts import REQUIRED, converted, derived
+from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived
 from jaxcollapse.process import Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import dot
 
 from . import modes, noises, variance
+from .recursion import innovation
 from .shortcuts.blocks import LinearBlocks
 from .shortcuts.chains import WIDEST_WINDOW, PoolChain, WindowChain, WindowRing
 from .shortcuts.late import LateBlocks
@@ -28,6 +30,8 @@ from .shortcuts.late import LateBlocks
 MAX_POOL = 10**9
 MAX_POOL_DRAWS = 10**6
 MAX_REPORTED_DIMENSION = 32
+
+_FLOAT32_STEP = 2.0**-24  # The least relative change that float32 keeps.
 
 
 class MeanState(NamedTuple):
@@ -51,7 +55,9 @@ class MeanView(NamedTuple):
 class MeanEstimation(Process):
     """Estimate ``mu`` from ``X_1 = mu + U_1``, ``X_t = alpha Y_{t-1} + (1 - alpha) mu + U_t``.
 
-    Attributes:
+    ``Y_t`` is the estimate from ``X_1, ..., X_t``, and the metric ``mse`` is ``E |Y_t - mu|^2``.
+
+    Args:
         alpha: The synthetic fraction.
         weighting: How ``Y_t`` is made from the data; see ``jc.weightings``.
         schedule: A function from ``(t, alpha)`` to round t's synthetic fraction, or a name.
@@ -64,6 +70,12 @@ class MeanEstimation(Process):
             the nearest whole number of them to ``alpha * n`` is (``fixed``).
         with_bias: Adds the metric ``bias``, ``E[Y_t] - mu``.
         with_covariance: Adds the metric ``error_covariance``, ``E[(Y_t - mu)(Y_t - mu)^T]``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> result = jc.sweep(jc.MeanEstimation(), alpha=[0, 1], rounds=2, seeds=100)
+        >>> result["mse_exact"].sel(t=2).values.tolist()
+        [0.5, 1.25]
     """
 
     alpha: float = REQUIRED
@@ -94,30 +106,53 @@ class MeanEstimation(Process):
                 f"with_covariance needs d of {MAX_REPORTED_DIMENSION} or less, got {d}."
             )
         if self.n is not None:
-            one_draw = isinstance(self.noise, noises.Gaussian)
+            one_draw = behaves_as(self.noise, noises.Gaussian)
             checks.integer("n", self.n, 1, MAX_POOL if one_draw else MAX_POOL_DRAWS // d)
 
+    def needs_float64(self, rounds: int) -> bool:
+        """Whether late updates, a natural fraction or the squared error are too small for it."""
+        contamination, last = self._contamination(), np.array([max(rounds, 2.0)], float)
+        weighting = weightings.prepare(self.weighting, contamination, rounds)
+        natural, slow = contamination.natural(last)[0], False
+        if isinstance(weighting, OneStep):  # The pull towards mu would be lost, and would add up.
+            gain = abs(weighting.gains(weighting.start(last)[1], last, last > 0)[0][0])
+            slow = gain < _FLOAT32_STEP and gain * natural * rounds > 1e-5
+        from_alpha = contamination.schedule or isinstance(weighting, Window)  # As 1 - alpha.
+        return bool(
+            slow
+            or rounds * _FLOAT32_STEP > 1
+            or (from_alpha and 0 < natural < 1e-4)
+            or 0 < self._last_update(rounds) ** 2 * rounds < 1e-28
+            or not (weighting.equivariant or self._resolves_mu(rounds, np.float32))
+        )
+
     def prepare(self, rounds: int) -> Self:
-        d = self._dimension()
-        variances, axes = covariance.principal(np.asarray(self.covariance), d)
-        fixed = self.n if self.origins == "fixed" else None
-        contamination = Contamination.build(self.alpha, self.schedule, fixed)
+        d, contamination = self._dimension(), self._contamination()
         contamination.check_rounds(rounds)
-        if not self.weighting.equivariant:
-            self._check_resolution(math.sqrt(variances.max() / (self.n or 1)) / rounds)
+        weighting = weightings.prepare(self.weighting, contamination, rounds)
+        if not (weighting.equivariant or self._resolves_mu(rounds, jnp.result_type(float))):
+            raise ValueError(
+                f"mu of {np.abs(self.mu).max():g} is too large for {type(self.weighting).__name__} "
+                f"to resolve updates of {self._last_update(rounds):.2g} in "
+                f"{jnp.result_type(float)}. Set `equivariant = True` on the estimator if shifting "
+                "its data shifts its estimate, or take a smaller mu."
+            )
+        deviations, axes = _principal_deviations(self.covariance, d)
+        random_pool = self.n is not None and self.origins == "bernoulli"
         noise = self.noise.prepare(axes)
-        if type(noise) is noises.Gaussian and (fixed or not self.n):
+        if behaves_as(noise, noises.Gaussian) and not random_pool:
             # Up to that round the draws are the same, and a short run compiles sooner without.
             noise = noise.replace(modal=rounds > modes.FIRST)
+        mu: Any = self.mu if is_traced(self.mu) else np.asarray(self.mu)
         return self.replace(
             d=d,
-            mu=np.asarray(self.mu, float).squeeze(),
+            mu=mu.squeeze().astype(float),
             covariance=0.0,  # Kernels read its decomposition instead.
-            weighting=self.weighting.prepare(contamination, rounds),
+            weighting=weighting,
             noise=noise,
             contamination=contamination,
-            mixing=Origins.build(self.n, contamination) if self.n and not fixed else None,
-            deviations=np.sqrt(variances),
+            mixing=Origins.build(self.n or 1, contamination) if random_pool else None,
+            deviations=deviations,
             axes=axes,
         )
 
@@ -127,26 +162,23 @@ class MeanEstimation(Process):
         return noise if self.weighting.linear else self._to_real(noise)
 
     def start(self, rng: Rng) -> MeanState:
-        if self.weighting.equivariant:
-            return MeanState(*self.weighting.start(self.draw_noise(rng)))
-        estimate, memory = self.weighting.start(self.mu + self.draw_noise(rng))
-        return MeanState(estimate - self.mu, memory)
+        origin = 0 if self.weighting.equivariant else self.mu
+        return self._state(self.weighting.start(origin + self.draw_noise(rng)), origin)
 
     def step(self, state: MeanState, t: Array, rng: Rng) -> MeanState:
         (error, memory), weighting = state, self.weighting
         noise, natural = self.draw_noise(rng), self.contamination.natural(t)
         if self.mixing:
             natural = self.mixing.natural(natural, rng)
-        surprise = noise - natural * error  # X_t - Y_{t-1}
+        change = innovation(error, natural, noise)
         if isinstance(weighting, OneStep):
-            gain, memory = weighting.gains(memory, t[None], np.ones(1, bool))
-            return MeanState(error + gain[0] * surprise, memory)
+            gain, memory = one_gain(weighting, memory, t)
+            return MeanState(error + gain * change, memory)
         if isinstance(weighting, Window):
-            return MeanState(*weighting.slide(error, memory, error + surprise, rng.round))
+            return MeanState(*weighting.slide(error, memory, error + change, rng.round))
         origin = 0 if weighting.equivariant else self.mu
-        x = origin + (error + surprise)
-        estimate, memory = weighting.update(origin + error, memory, x, t, self.alpha)
-        return MeanState(estimate - origin, memory)
+        x = origin + (error + change)
+        return self._state(weighting.update(origin + error, memory, x, t, self.alpha), origin)
 
     def observe(self, state: MeanState, t: Array) -> dict[str, Array]:
         scaled = self._scale(state.error) if self.weighting.linear else state.error
@@ -196,13 +228,15 @@ class MeanEstimation(Process):
 
     def exact_tail(self, t: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
         """A chi-square tail, where ``Y_t`` is Gaussian with equal variances in all directions."""
-        gaussian = isinstance(self.noise, noises.Gaussian) and not self.mixing
+        gaussian = behaves_as(self.noise, noises.Gaussian) and not self.mixing
         if not gaussian or np.ptp(self.deviations) or not self.deviations[0]:
             return np.full((len(t), len(epsilon)), np.nan)
         each = self.exact_multiple(t)[:, None] * self.deviations[0] ** 2
         return gammaincc(len(self.deviations) / 2, np.maximum(epsilon, 0) / (2 * each))
 
     def shortcut(self, rounds: int) -> Shortcut:
+        if not self.noise.is_shared():
+            return Shortcut()
         if isinstance(self.weighting, OneStep):
             if not self.mixing:
                 steady = type(self.weighting) is Harmonic and not self.contamination.schedule
@@ -217,6 +251,18 @@ class MeanEstimation(Process):
             if self.d == 1:
                 return WindowRing()
         return Shortcut()
+
+    def _contamination(self) -> Contamination:
+        pool = self.n if self.origins == "fixed" else None
+        return Contamination.build(self.alpha, self.schedule, pool)
+
+    def _state(self, result: Any, origin: Any) -> MeanState:
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError(
+                "weighting must return (estimate, memory) from start and update, "
+                f"got {checks.show(result)}. A memory can be ()."
+            )
+        return MeanState(result[0] - origin, result[1])
 
     def _dimension(self) -> int:
         def length(array: Any, ndim: int = 1) -> int | None:
@@ -234,12 +280,23 @@ class MeanEstimation(Process):
             return scaled
         return dot(self.axes, scaled)
 
-    def _check_resolution(self, step: float) -> None:
-        """An estimator that works at ``mu`` itself must still resolve a late round's update."""
-        size = float(np.abs(np.asarray(self.mu)).max())
-        if size * jnp.finfo(jnp.result_type(float)).eps > step / 8 > 0:
-            raise ValueError(
-                f"mu of {size:g} is too large for {type(self.weighting).__name__} to resolve "
-                f'updates of {step:.2g}. Pass dtype="float64", or set `equivariant = True` on the '
-                "estimator if shifting its data shifts its estimate."
-            )
+    def _last_update(self, rounds: int) -> float:
+        """About how far the last round moves a plain average."""
+        return math.sqrt(max(np.max(self.covariance), 0) / (self.n or 1)) / rounds
+
+    def _resolves_mu(self, rounds: int, dtype: Any) -> bool:
+        """Whether that shows in an estimator that works at ``mu`` itself, and not centred."""
+        if is_traced(self.mu, self.covariance):
+            return True
+        return not np.abs(self.mu).max() * jnp.finfo(dtype).eps > self._last_update(rounds) / 8 > 0
+
+
+def _principal_deviations(matrix: Any, d: int) -> tuple[Any, Any]:
+    """The noise's standard deviations along its principal axes, and those unless they are I."""
+    if not is_traced(matrix):
+        variances, axes = covariance.principal(np.asarray(matrix), d)
+        return np.sqrt(variances), axes
+    if matrix.ndim < 2 or d == 1:
+        return jnp.sqrt(jnp.broadcast_to(matrix.ravel(), d)), None
+    variances, axes = jnp.linalg.eigh(matrix)
+    return jnp.sqrt(jnp.maximum(variances, 0)), axes

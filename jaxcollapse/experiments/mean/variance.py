@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.loop.contamination import Contamination
+from jaxcollapse.loop.contamination import Contamination, host_jax
 from jaxcollapse.loop.weightings import Matrix, OneStep, Weighting, Window
 from jaxcollapse.loop.weightings.gains import Harmonic
 
@@ -33,9 +33,8 @@ def of(
     if isinstance(weighting, Window):
         return _window(weighting.width, contamination, pool, t)
     if isinstance(weighting, Matrix):
-        return _matrix(weighting.weights[: t[-1], : t[-1]].astype(float), contamination, pool)[
-            t - 1
-        ]
+        weights = weighting.weights[: t[-1], : t[-1]].astype(float)
+        return _matrix(weights, contamination, pool)[t - 1]
     return np.full(len(t), np.nan)
 
 
@@ -67,7 +66,7 @@ def _window(width: int, contamination: Contamination, pool: float, t: np.ndarray
     """The same on a ring of ``width`` rounds, at O(width) a round, compiled for the CPU."""
     variances, width = np.empty(len(t)), min(width, 2 ** math.ceil(math.log2(t[-1])))
     data: Any = np.zeros((width, width))
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with host_jax():
         for first in range(1, t[-1] + 1, _WINDOW_CHUNK):
             count = min(_WINDOW_CHUNK, t[-1] + 1 - first)
             rounds = np.clip(np.arange(first, first + _WINDOW_CHUNK, dtype=float), 2, max(t[-1], 2))
@@ -97,12 +96,8 @@ def _slide(
         row = ((1 - b) * sums / size).at[slot].set(own)
         sums = (sums + row - oldest).at[slot].set(row.sum())
         data = data.at[slot].set(row).at[:, slot].set(row)
-        return (
-            data,
-            data[t % width],
-            sums,
-            variances.at[i].set(sums.sum() / jnp.minimum(t, width) ** 2),
-        )
+        variances = variances.at[i].set(sums.sum() / jnp.minimum(t, width) ** 2)
+        return data, data[t % width], sums, variances
 
     start = data, data[(first - 1) % width], data.sum(1), jnp.zeros_like(natural)
     data, *_, variances = lax.fori_loop(0, count, one_round, start)

@@ -13,7 +13,7 @@ from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
 from . import exact
-from .shortcuts.direct import OPENING, FastWalk, Survival
+from .shortcuts.direct import DIRECT_STEPS, FastWalk, Survival
 
 
 class WalkState(NamedTuple):
@@ -22,9 +22,16 @@ class WalkState(NamedTuple):
 
 
 class RandomWalk(Process):
-    """A walk from 0 that steps up with probability ``alpha``, and down otherwise.
+    """A walk from 0 that steps up with probability ``alpha``, and down otherwise (Lemma 2).
 
-    The documented state is ``alive``: whether every position so far has been at least 1.
+    The metric ``survival`` is ``P(W_1, ..., W_t >= 1)``. Functions in ``metrics=`` see
+    ``state.alive``: whether that has held so far.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> result = jc.sweep(jc.RandomWalk(), alpha=[0, 1], rounds=9, seeds=100)
+        >>> result["survival"].sel(t=9).values.tolist()
+        [0.0, 1.0]
     """
 
     alpha: float = REQUIRED
@@ -53,4 +60,4 @@ class RandomWalk(Process):
         return {"survival_limit": Guide("survival", "limit max(0, 2α − 1)", limit)}
 
     def shortcut(self, rounds: int) -> Shortcut:
-        return FastWalk(float(logit(self.alpha)), np.array(rounds), rounds <= OPENING)
+        return FastWalk(float(logit(self.alpha)), np.array(rounds), rounds <= DIRECT_STEPS)

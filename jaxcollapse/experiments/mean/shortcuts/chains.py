@@ -1,6 +1,8 @@
-"""Recursions with no short matrix form, unrolled a few rounds at a time to stay in registers.
+"""Recursions with no short matrix form: random pools, and windows.
 
-All follow the same path as the plain step.
+Each does the plain step's arithmetic on the same draws, so it follows the same path. The gain comes
+from laying the state out differently, and from unrolling a few rounds so that they stay in
+registers.
 """
 
 from typing import Any, ClassVar, NamedTuple
@@ -9,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxcollapse.experiments.mean.recursion import innovation
 from jaxcollapse.loop.weightings.history import mean_near
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random import alias
 from jaxcollapse.tile import Runs, Tile
 from jaxcollapse.xla.fusion import cond_in_place, fuse
 
-from .blocks import block_gains
+from .blocks import block_gains, block_natural
 
 WIDEST_WINDOW = 32
 
@@ -39,14 +42,15 @@ class PoolChain(Shortcut):
         def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
             wanted = (t < rounds) & (rounds <= end)
             gains, memory = block_gains(states.memory, rounds, wanted, tile)
-            gains = jnp.where(wanted, gains, 0).T / origins.n
+            gains = gains.T / origins.n
             noise = tile.map_rounds(tile.process.draw_noise, rounds, draws) * origins.n
 
             def one_pass(index: Array, y: Array) -> Array:
                 for k in (index * _PASS + i for i in range(_PASS)):
                     word = draws[-1][k]
                     entry = table.at[alias.column(word, len(table))].get(mode="promise_in_bounds")
-                    y += gains[k] * (noise[k][:, None] - origins.count(word[:, None], entry) * y)
+                    natural = origins.count(word[:, None], entry)
+                    y += gains[k] * innovation(y, natural, noise[k][:, None])
                 return y
 
             first, last = ((round - rounds[0]) // _PASS for round in (t + 1, end))
@@ -65,11 +69,11 @@ class _Window(NamedTuple):
     data: tuple[Array, ...]
     mean: Array
     noise: Array  # Of the block that is under way.
-    states: Any  # At the last stop.
+    states: Any  # In the last recorded round.
 
 
 class WindowChain(Shortcut):
-    """A narrow window. A stop inside a block replays the block up to it."""
+    """A narrow window. A recorded round inside a block replays the block up to it."""
 
     def start(self, tile: Tile) -> _Window:
         states = tile.start().states
@@ -110,11 +114,11 @@ class WindowRing(Shortcut):
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
         def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
             noise = tile.map_rounds(tile.process.draw_noise, rounds, draws)
-            natural = tile.map_cells(lambda cell: cell.contamination.natural(rounds.astype(float)))
+            natural = block_natural(rounds, rounds > 1, tile)
 
             def one_round(t: Array, states: Any) -> Any:
                 (error, memory), k = states, t - rounds[0]
-                x = error + (noise[k] - natural[:, k, None] * error)
+                x = error + innovation(error, natural[:, k, None], noise[k])
                 return type(states)(*tile.process.weighting.slide(error, memory, x, t))
 
             return lax.fori_loop(t + 1, end + 1, one_round, states)
@@ -135,7 +139,7 @@ def _slide(carry: _Window, after: Array, tile: Tile, store: bool = True) -> tupl
     """The window after a block, and its mean after each round."""
     data, means = list(carry.data), [carry.mean]
     t = (after + 1 + jnp.arange(len(carry.noise))).astype(float)
-    synthetic = 1 - tile.map_cells(lambda cell: cell.contamination.natural(jnp.maximum(t, 2)))
+    synthetic = 1 - block_natural(t, t > 1, tile)
     size = jnp.minimum(t, len(data))
     size, inverse = fuse(size, 1 / size)
     synthetic = synthetic.reshape(*synthetic.shape, *[1] * (carry.mean.ndim - 1))

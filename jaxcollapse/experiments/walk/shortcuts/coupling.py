@@ -1,7 +1,7 @@
-"""One walk for each seed that decides every alpha, in jumps.
+"""A monotone coupling: one walk for each seed decides every alpha, and moves in jumps.
 
 Give step ``i`` a uniform ``U_i``, and let it go up if ``U_i <= alpha``. Survival only grows with
-alpha, so a seed has a *critical level*: the least alpha that has survived so far. It is enough to
+alpha, so a seed has a *level*: the least alpha that has survived so far. It is enough to
 follow the walk at that level. When it reaches zero, the level rises to the smallest ``U_i`` among
 its down steps. Nothing was learnt about those except that they exceed the level, so they are
 independent uniforms above it. That step now goes up, which puts the walk at height 2.

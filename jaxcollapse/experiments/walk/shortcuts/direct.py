@@ -1,8 +1,9 @@
-"""The walk's first steps, for every alpha, and then the critical walk for the seeds that need it.
+"""The walk's first steps, played directly for every alpha, and then the jumps of ``coupling``.
 
-Early on a jump is only a step or two, and costs as much as fifty. Most walks have died or escaped
-by the end of the opening, and only the other seeds go on. Both phases run ahead of the stops, and
-note the round in which each walk dies.
+Early on a jump is only a step or two, and costs as much as fifty. So all walks play the first
+``DIRECT_STEPS`` on shared uniforms, which kills most of them or takes them too high to return. For
+a seed with an undecided walk, the least alpha that survives those same uniforms starts the coupled
+walk. Both phases run ahead of the recorded rounds, and note the round in which each walk dies.
 """
 
 from itertools import chain
@@ -20,9 +21,9 @@ from jaxcollapse.xla.fusion import cond_in_place, fuse
 
 from .coupling import NEVER, Walker, escaped, is_safe, move
 
-OPENING = 128
+DIRECT_STEPS = 128
 
-_SITE = 1  # Of the opening's words. A call of the generator serves four steps.
+_SITE = 1  # Of the direct steps' words. A call of the generator serves four steps.
 _LEVEL_BITS = 24  # As fine as float32 is near 1/2.
 _LONGEST_STRIDE = 2**22
 
@@ -41,7 +42,7 @@ class FastWalk(Shortcut):
 
     log_odds: float
     rounds: np.ndarray
-    short: bool  # Whether the opening is all, and the rest need not be compiled.
+    short: bool  # Whether the direct steps are all, and the rest need not be compiled.
 
     def start(self, tile: Tile) -> _Walks:
         def four_steps(group: Array, heights: Array) -> Array:
@@ -52,7 +53,7 @@ class FastWalk(Shortcut):
                 heights += jnp.where(alive & (draw < tile.process.alpha[:, None]), 1, -1)
             return heights
 
-        groups = jnp.int32(jnp.minimum(self.rounds + 3, OPENING) // 4)
+        groups = jnp.int32(jnp.minimum(self.rounds + 3, DIRECT_STEPS) // 4)
         heights = jnp.zeros((tile.cells, tile.seeds), np.int32)
         heights = lax.fori_loop(0, groups, four_steps, heights)
         deaths = jnp.where(heights > 0, NEVER, (4 * groups + heights).clip(1))
@@ -60,9 +61,7 @@ class FastWalk(Shortcut):
         if not self.short:
             undecided = jnp.any((heights > 0) & ~escaped(heights, self._by_cell), 0)
             walker = walker._replace(clock=jnp.where(undecided, 0, walker.clock))
-            walker = lanes.serve(
-                lambda w: w.clock == 0, _at_critical_level, walker, tile, width=128
-            )
+            walker = lanes.serve(lambda w: w.clock == 0, _least_survivor, walker, tile, width=128)
         return _Walks(walker, deaths)
 
     def advance(self, carry: _Walks, t0: Array, t1: Array, tile: Tile) -> _Walks:
@@ -100,12 +99,12 @@ class FastWalk(Shortcut):
     def _goal(self, t: Array) -> Array:
         """How far ahead the walks are known at round ``t``. Few goals leave few idle lanes."""
         stride = jnp.where(t <= 2**16, 2**16, _LONGEST_STRIDE)
-        return jnp.where(t <= OPENING, 0, jnp.minimum(-(-t // stride) * stride, self.rounds))
+        return jnp.where(t <= DIRECT_STEPS, 0, jnp.minimum(-(-t // stride) * stride, self.rounds))
 
 
-def _at_critical_level(walker: Walker, tile: Tile) -> Walker:
-    """The least alpha that survives the opening, by bisection, and the walk's height there."""
-    groups = np.arange(OPENING // 4, dtype=np.int32)[:, None]
+def _least_survivor(walker: Walker, tile: Tile) -> Walker:
+    """The least alpha that survives the direct steps, by bisection, and the walk's height there."""
+    groups = np.arange(DIRECT_STEPS // 4, dtype=np.int32)[:, None]
     words = fuse(*tile.streams.words(groups, _SITE))
 
     def halve(i: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -115,10 +114,10 @@ def _at_critical_level(walker: Walker, tile: Tile) -> Walker:
             ups = jnp.where(word <= lower, ups + 1, ups)
             if t == 1 or t % 2 == 0:  # It can only reach zero in an even step.
                 lowest = jnp.minimum(lowest, ups - t // 2)
-        (height,) = fuse(jnp.where(lowest > 0, 2 * ups - OPENING, 0))
+        (height,) = fuse(jnp.where(lowest > 0, 2 * ups - DIRECT_STEPS, 0))
         return jnp.where(height > 0, lower, loop[0]), jnp.where(height > 0, height, loop[1])
 
-    top = jnp.full(tile.seeds, 2**32 - 1, np.uint32), jnp.full_like(walker.clock, OPENING)
+    top = jnp.full(tile.seeds, 2**32 - 1, np.uint32), jnp.full_like(walker.clock, DIRECT_STEPS)
     word, height = lax.fori_loop(0, _LEVEL_BITS, halve, top)
     level = transforms.exponential(~word) - transforms.exponential(word)
-    return Walker(level, jnp.full_like(height, OPENING), height, walker.moves)
+    return Walker(level, jnp.full_like(height, DIRECT_STEPS), height, walker.moves)
