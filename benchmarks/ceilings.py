@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.engine.kernel import COMPILER_OPTIONS
 from jaxcollapse.random.philox import philox
-from jaxcollapse.xla import hardware
+from jaxcollapse.xla import compiler, hardware
 
 _CHAINS, _LINKS = 8, 16  # Enough independent work to hide the latency of each operation.
 
@@ -31,8 +30,9 @@ def _arithmetic(i: Array, x: Array) -> Array:
 
 def _rate(step: Callable[[Array, Array], Array], dtype: Any, platform: str) -> float:
     """Elements stepped a second, by all workers together."""
-    workers, scale, _ = hardware.describe(jax.local_devices(backend=platform))
-    run = jax.jit(lambda x: lax.fori_loop(0, 2000, step, x), compiler_options=COMPILER_OPTIONS)
+    workers, (_, scale, _) = hardware.describe(jax.local_devices(backend=platform))
+    options = compiler.OPTIONS[platform]
+    run = jax.jit(lambda x: lax.fori_loop(0, 2000, step, x), compiler_options=options)
     inputs = [jax.device_put(np.zeros(2**14 * scale, dtype), device) for device in workers]
     times = []
     with ThreadPoolExecutor(len(workers)) as pool:

@@ -27,7 +27,7 @@ def serve(
     pending seed. A seed that finishes before its batch does keeps receiving ``work``, which must
     then leave its run as it is, or carry it further.
     """
-    width = min(tile.seeds, width * tile.scale)
+    width = min(tile.seeds, width * tile.platform.scale)
 
     def serve_batch(loop: tuple[Lanes, Array, Array]) -> tuple[Lanes, Array, Array]:
         lanes, waiting, count = loop

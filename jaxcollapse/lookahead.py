@@ -113,8 +113,8 @@ class Lookahead(Shortcut):
         begun = _draw_and_map(lambda rng: self.begin(process, rng), tile.streams, zero, _BEGIN)
         blank = self.scratch(process)
         size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(blank))
-        fitting = _SCRATCH_BYTES * min(tile.scale, 32) // size
-        width = max(1, min(self.lanes * tile.scale, runs // 8, fitting))
+        fitting = _SCRATCH_BYTES * min(tile.platform.scale, 32) // size
+        width = max(1, min(self.lanes * tile.platform.scale, runs // 8, fitting))
 
         def play(run: Array, fresh: Array, count: Array, state: Any, scratch: Any) -> Event:
             cell, seed = jnp.minimum(run // tile.seeds, tile.cells - 1), run % tile.seeds

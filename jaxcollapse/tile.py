@@ -17,6 +17,7 @@ from jax import Array, lax
 from .random.rng import Rng
 from .random.streams import Draw, Streams
 from .xla.fusion import cond_in_place
+from .xla.hardware import Platform
 
 BLOCK = 32
 """Rounds whose random numbers are drawn together. Blocks end on multiples of it."""
@@ -63,13 +64,13 @@ class Tile:
         process: The process, with one entry per cell in each ``float`` field.
         streams: The seeds' random numbers.
         cells: The number of cells.
-        scale: How many times more lanes the device needs than a CPU core, to be kept busy.
+        platform: The kind of device that the kernel is for.
     """
 
     process: Any
     streams: Streams
     cells: int
-    scale: int
+    platform: Platform
     _own: list[Array]
     _cell: Callable[[list[Array]], Any]
     _spec: ShapeSpec
@@ -106,7 +107,7 @@ class Tile:
 
         On a CPU, runs take turns if it calls ``lapack``, as by default it does if the metrics do.
         """
-        if self.scale == 1 and (self._spec.lapack_metrics if lapack is None else lapack):
+        if self.platform.is_cpu and (self._spec.lapack_metrics if lapack is None else lapack):
             return self._in_turn(function, states, draws, axes)
 
         def cell(process: Any, states: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The one compiled program: advance tiles through some rounds, and report at each stop."""
+"""The one compiled program: advance tiles through some rounds, and report the recorded ones."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -13,50 +13,39 @@ from jax import Array, lax
 from jaxcollapse.process import Switch
 from jaxcollapse.random.streams import Streams
 from jaxcollapse.tile import Tile
+from jaxcollapse.xla import compiler
 from jaxcollapse.xla.fusion import cond_in_place
+from jaxcollapse.xla.hardware import Platform
 
 from .event_histogram import EventHistogram
-from .reduction import Used, summarise, summarise_two
+from .reduction import SUMMARY_SIZE, Used, difference, summarise, summarise_two
 from .structure import Arguments, join
 from .trace import TraceInfo
 
-COMPILER_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    # Each core has its own tile, so threads inside an operation only get in the way.
-    "xla_cpu_multi_thread_eigen": False,
-    # Code motion would lift the work out of cond_in_place, and adds many tiny kernels to compile.
-    # Hoisting takes a loop around other loops for a small one, and compiles it to slower code.
-    "xla_disable_hlo_passes": (
-        "cpu-parallel-task-assigner,while-loop-invariant-code-motion,small-while-loop-hoisting"
-    ),
-    # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
-    "xla_cpu_experimental_ynn_fusion_type": "",
-}
-
-_REPORT_VALUES = 2**18
-_MAX_SLOTS = 1024
-_FEW_SEEDS = 512  # For these, a census would not repay its compiling.
+_OUTPUT_VALUES = 2**20
+_MAX_REPORTS = 1024
+_FEW_SEEDS = 512  # For these, an event histogram would not repay its compiling.
 
 
 class KernelCall(NamedTuple):
     """The work of one call, packed into a single array to keep calls cheap.
 
     ``runs`` seeds from ``first_seed`` on, which share their high 32 bits, go through the kernel a
-    tile at a time. Each starts if ``after`` is negative, and else goes on from the carry, which
-    holds one tile after that round.
+    tile at a time, and are reported in the rounds of ``record``. Each tile starts if ``after`` is
+    negative, and else goes on from the carry, which holds one tile after that round.
     """
 
     key: int
     first_seed: int
     runs: int
     after: int
-    stops: np.ndarray
+    record: np.ndarray
 
-    def pack(self, slots: int) -> np.ndarray:
-        packed = np.zeros(7 + slots, np.uint32)
+    def pack(self, capacity: int) -> np.ndarray:
+        packed = np.zeros(7 + capacity, np.uint32)
         halves = (*divmod(self.key, 2**32)[::-1], *divmod(self.first_seed, 2**32)[::-1])
-        packed[:7] = *halves, self.runs, self.after % 2**32, len(self.stops)
-        packed[7 : 7 + len(self.stops)] = self.stops
+        packed[:7] = *halves, self.runs, self.after % 2**32, len(self.record)
+        packed[7 : 7 + len(self.record)] = self.record
         return packed
 
 
@@ -75,7 +64,7 @@ class Kernel:
     fingerprint: bytes
     cells: int
     seeds: int
-    scale: int
+    platform: Platform
     reduce: bool
     traces: tuple[TraceInfo, ...] = field(compare=False)
 
@@ -99,56 +88,59 @@ class Kernel:
 
     @cached_property
     def columns(self) -> int:
-        """How many numbers a run gives at a stop."""
+        """How many numbers a run gives in a recorded round."""
         return sum(metric.size for metric in self.metrics.values())
 
     @cached_property
-    def slots(self) -> int:
-        """How many reports, over tiles and stops, one call can return."""
-        values = self.cells * self.columns * (5 if self.reduce else self.seeds)
-        return max(1, min(_MAX_SLOTS, _REPORT_VALUES // values))
+    def capacity(self) -> int:
+        """How many reports, over tiles and recorded rounds, one call can return."""
+        values = self.cells * self.columns * (SUMMARY_SIZE if self.reduce else self.seeds)
+        return max(1, min(_MAX_REPORTS, _OUTPUT_VALUES // values))
 
-    def run(self, arguments: Sides, piece: Array, carries: Any) -> tuple[Any, Any]:
-        """The last tile's carries, and for each metric the reports by tile, then by stop."""
-        runs, after, count = piece[4:7].astype(np.int32)
-        stops = piece[7:].astype(np.int32)
-        census = EventHistogram.build(after, stops, count)
+    def run(self, arguments: Sides, call: Array, carries: Any) -> tuple[Any, Any]:
+        """The last tile's carries, and each metric's reports by tile, then by recorded round."""
+        runs, after, count = call[4:7].astype(np.int32)
+        record = call[7:].astype(np.int32)
+        histogram = EventHistogram.build(after, record, count)
 
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carries, reports = loop
-            sides = self._sides(arguments, piece, i)
+            sides = self._sides(arguments, call, i)
             carries = cond_in_place(after < 0, lambda _: [side.start() for side in sides], carries)
             used = Used.first(runs - i * self.seeds, self.seeds)
 
             def store(j: Array, report: Any, reports: Any) -> Any:
                 return jax.tree.map(lambda a, b: a.at[i * count + j].set(b), reports, report)
 
-            def one_stop(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+            def play_to(j: Array, loop: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
                 t, carries, reports = loop
-                carries = [side.advance(c, t, stops[j]) for side, c in zip(sides, carries)]
-                report = self._report(sides, carries, stops[j], used)
-                return stops[j], carries, store(j, report, reports)
+                carries = [side.advance(c, t, record[j]) for side, c in zip(sides, carries)]
+                report = self._report(sides, carries, record[j], used)
+                return record[j], carries, store(j, report, reports)
 
             if not (switch := self._switch(sides, carries)):
-                return lax.fori_loop(0, count, one_stop, (after, carries, reports))[1:]
+                return lax.fori_loop(0, count, play_to, (after, carries, reports))[1:]
 
-            def counted_stop(j: Array, switched: Array, reports: Any) -> Any:
-                values = sides[0].observe_both(switch.states, stops[j])
+            def from_counts(j: Array, switched: Array, reports: Any) -> Any:
+                values = sides[0].observe_both(switch.states, record[j])
                 report = {k: summarise_two(x, switched, used.runs) for k, x in values.items()}
                 return store(j, report, reports)
 
-            skipped = jnp.where(switch.holds, census.stops, 0)
-            _, carries, reports = lax.fori_loop(skipped, count, one_stop, (after, carries, reports))
+            skipped = jnp.where(switch.holds, histogram.covered, 0)
+            _, carries, reports = lax.fori_loop(skipped, count, play_to, (after, carries, reports))
             rounds = sides[0].shortcut.switch(carries[0], sides[0].tile).round
-            fill = partial(census.fold, rounds, used, self.slots, counted_stop)
+            fill = partial(histogram.fold, rounds, used, self.capacity, from_counts)
             return carries, cond_in_place(skipped > 0, fill, reports)
 
-        last = 5 if self.reduce else self.seeds
-        reports = {
-            name: jnp.zeros((self.slots, self.cells, *metric.shape, last), float)
-            for name, metric in (self.metrics | self.faults).items()
-        }
-        return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carries, reports))
+        def blank(metric: jax.ShapeDtypeStruct) -> Array:
+            shape = self.capacity, self.cells, *metric.shape
+            if self.reduce:
+                return jnp.zeros((*shape, SUMMARY_SIZE), float)
+            return jnp.zeros((*shape, self.seeds), float if self.traces[1:] else metric.dtype)
+
+        reports = jax.tree.map(blank, self.metrics | self.faults)
+        with compiler.tracing_for(self.platform.name):
+            return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carries, reports))
 
     def empty_carry(self, arguments: Sides) -> Any:
         """The shapes and types of the carries."""
@@ -157,12 +149,13 @@ class Kernel:
             sides = self._sides(arguments, jnp.zeros(4, np.uint32), jnp.int32(0))
             return [side.start() for side in sides]
 
-        return jax.eval_shape(start, arguments)
+        with compiler.tracing_for(self.platform.name):
+            return jax.eval_shape(start, arguments)
 
-    def _sides(self, arguments: Sides, piece: Array, index: Array) -> list["_Side"]:
-        """Each process on one of a piece's tiles."""
-        low = piece[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
-        streams = Streams(piece[:2], low, piece[3])
+    def _sides(self, arguments: Sides, call: Array, index: Array) -> list["_Side"]:
+        """Each process on one of a call's tiles."""
+        low = call[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
+        streams = Streams(call[:2], low, call[3])
 
         def side(structure: Hashable, arguments: Arguments, found: TraceInfo) -> _Side:
             def cell(own: list[Array]) -> Any:
@@ -170,14 +163,14 @@ class Kernel:
 
             process, shortcut, metric_set = join(structure, arguments)
             own, spec = arguments.own, found.spec
-            tile = Tile(process, streams, self.cells, self.scale, own, cell, spec)
+            tile = Tile(process, streams, self.cells, self.platform, own, cell, spec)
             return _Side(tile, shortcut, metric_set)
 
         return list(map(side, self.structures, arguments, self.traces))
 
     def _switch(self, sides: list["_Side"], carries: Any) -> Switch | None:
         """Not on an accelerator, whose threads would all add to the same few counts."""
-        suits = self.reduce and len(sides) == 1 and self.scale == 1 and self.seeds > _FEW_SEEDS
+        suits = self.reduce and len(sides) == 1 and self.platform.is_cpu and self.seeds > _FEW_SEEDS
         return sides[0].shortcut.switch(carries[0], sides[0].tile) if suits else None
 
     def _report(self, sides: list["_Side"], carries: Any, t: Array, used: Used) -> dict[str, Array]:
@@ -185,15 +178,12 @@ class Kernel:
             a, *rival = (side.observe(carry, t) for side, carry in zip(sides, carries))
             return self._difference(a, *rival) if rival else a
 
-        if self.reduce:
-            return summarise(values, used)
-        return {name: x.astype(float) for name, x in values().items()}
+        return summarise(values, used) if self.reduce else values()
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:
         def minus(x: Array, y: Array) -> Array:
-            x, y = x.astype(float), y.astype(float)
             # XLA fuses a product into the subtraction, so equal products could differ.
-            return jnp.where((x == y) & jnp.isfinite(x), 0, x - y)
+            return jnp.where((x == y) & jnp.isfinite(x), 0, difference(x, y))
 
         faults = {k: jnp.logical_or(a.get(k, False), b.get(k, False)) for k in self.faults}
         return faults | {k: minus(a[k], b[v]) for k, v in self.pairs.items()}
@@ -228,11 +218,16 @@ class _Side(NamedTuple):
 
 @dataclass
 class Compiled:
-    """``allowance`` is a safe number of rounds for a first piece, once that has been timed."""
+    """A kernel on one device.
+
+    Attributes:
+        carry: The shapes and types of the carries.
+        rounds_per_call: How many rounds of one tile make a short call; 0 until that is timed.
+    """
 
     run: Any
     carry: Any
-    allowance: float = 0
+    rounds_per_call: float = 0
 
 
 def shapes_of(arguments: Sides) -> tuple:
@@ -253,15 +248,17 @@ def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
 
 
-@lru_cache(maxsize=64)
-def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
+def lower(kernel: Kernel, device: Any, shapes: tuple) -> tuple[jax.stages.Lowered, Any]:
+    """The kernel's program for a device, and the shapes of its carries."""
     arguments = _abstract(shapes)
     carry = kernel.empty_carry(arguments)
-    piece = jax.ShapeDtypeStruct((7 + kernel.slots,), np.uint32)
-    run = jax.jit(
-        kernel.run,
-        in_shardings=jax.sharding.make_single_device_sharding(device),
-        donate_argnums=2,
-        compiler_options=COMPILER_OPTIONS,
-    )
-    return Compiled(run.lower(arguments, piece, carry).compile(), carry)
+    call = jax.ShapeDtypeStruct((7 + kernel.capacity,), np.uint32)
+    sharding = jax.sharding.make_single_device_sharding(device)
+    run = jax.jit(kernel.run, in_shardings=sharding, donate_argnums=2)
+    return run.lower(arguments, call, carry), carry
+
+
+@lru_cache(maxsize=64)
+def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
+    lowered, carry = lower(kernel, device, shapes)
+    return Compiled(compiler.build(lowered, device.platform), carry)

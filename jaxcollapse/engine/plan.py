@@ -53,7 +53,7 @@ class Plan(NamedTuple):
         record, workers = self.request.record, len(self.hardware.workers)
         kernel = max((chunk.kernel for chunk in self.chunks), key=lambda k: (k.seeds, k.cells))
         updates = kernel.seeds * (kernel.cells + 16) * (int(record[-1]) + 32)
-        by_work = _TASK_UPDATES * kernel.scale // updates
+        by_work = _TASK_UPDATES * kernel.platform.scale // updates
         by_memory = _TASK_REPORTS // max(chunk_columns(c) * len(record) for c in self.chunks)
         by_balance = min(seeds // (workers * 4), _TASK_SEEDS) // kernel.seeds
         return kernel.seeds * max(1, min(by_work, by_memory, by_balance))
@@ -96,10 +96,12 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
             structures = tuple(side.structure for side in first)
             fingerprint = b"".join(found.fingerprint for found in traces)
-            seeds = min(most_seeds * hardware.scale, enough)
-            kernel = Kernel(structures, fingerprint, width, seeds, hardware.scale, reduce, traces)
+            seeds = min(most_seeds * hardware.platform.scale, enough)
+            kernel = Kernel(
+                structures, fingerprint, width, seeds, hardware.platform, reduce, traces
+            )
             _check_comparable(kernel)
-            kernel = _fit_memory(kernel, stacks[0], hardware.memory)
+            kernel = _fit_memory(kernel, stacks[0], hardware.platform.memory)
             chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
     return Plan(request, sides, chunks, hardware)
 

@@ -1,13 +1,20 @@
-"""Reducing a tile's metrics over its seeds, inside a kernel."""
+"""Reducing a tile's metrics over its seeds, inside a kernel.
+
+Each entry of a metric becomes a *summary*: a centre, a scale, the least and the greatest value, and
+then sums of ``z = (value - centre) / scale``: of its square, and of itself in each group of seeds.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.xla.fusion import materialise
+from jaxcollapse.stats.moments import GROUPS
+from jaxcollapse.xla.fusion import materialise, reduce_rows
+
+SUMMARY_SIZE = 5 + GROUPS
 
 
 class Used(NamedTuple):
@@ -22,37 +29,81 @@ class Used(NamedTuple):
         return cls(jnp.minimum(runs, seeds), flags)
 
 
+class _Summary(NamedTuple):
+    centre: Array
+    scale: Array
+    least: Array
+    most: Array
+    squares: Array
+    totals: Array  # Over groups, on a further axis.
+
+    def packed(self) -> Array:
+        return jnp.concatenate([jnp.stack(self[:-1], -1), self.totals], -1)
+
+    @property
+    def peak(self) -> Array:
+        return jnp.maximum(-self.least, self.most)
+
+    def in_range(self) -> Array:
+        """Whether the scale keeps squares from overflow and underflow."""
+        peak = self.peak
+        return (peak == 0) | (peak > self.scale * 2.0**-30) & (peak * 2.0**-30 < self.scale)
+
+    def off_centre(self, runs: Array) -> Array:
+        """Whether the centre is more than about eight standard deviations from the mean."""
+        return self.totals.sum(-1) ** 2 > self.squares * runs * (1 - 1 / 64)
+
+
 def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, Array]:
-    """Reduce the used entries along each array's last axis to five numbers.
+    """The summaries of the used entries along each array's last axis.
 
     ``values`` is a function so that XLA can compute them during a pass, and need not store them.
     """
 
     def numbers() -> dict[str, Array]:
-        return {name: x.astype(float) for name, x in values().items() if x.dtype != bool}
+        return {name: x for name, x in values().items() if x.dtype != bool}
 
-    counts = {
-        name: _count(x & (used.flags != 0)) for name, x in values().items() if x.dtype == bool
-    }
+    counts = {name: _count(x, used) for name, x in values().items() if x.dtype == bool}
     return counts | (_centred_sums(numbers, used) if numbers() else {})
 
 
 def summarise_two(values: Array, seconds: Array, runs: Array) -> Array:
-    """The same for runs with two values (last axis); ``seconds`` in each cell have the second."""
+    """The same for runs that each have one of two values, which lie along the last axis.
+
+    ``seconds`` counts the runs that have the second, over cells and groups.
+    """
     a, b = jnp.moveaxis(values.astype(float), -1, 0)
-    seconds = seconds.reshape(-1, *[1] * (a.ndim - 1))
-    fewer, flipped = jnp.minimum(seconds, runs - seconds), 2 * seconds > runs
-    usual = jnp.where(flipped, b, a)
+    seconds = seconds.reshape(len(seconds), *[1] * (a.ndim - 1), GROUPS)
+    flipped = 2 * seconds.sum(-1) > runs
+    sizes = (runs + np.arange(GROUPS, dtype=np.int32)[::-1]) // GROUPS
+    totals = jnp.where(flipped[..., None], sizes - seconds, seconds).astype(float)
+    totals = jnp.broadcast_to(totals, (*a.shape, GROUPS))
+    usual, fewer = jnp.where(flipped, b, a), totals.sum(-1)
     rare = jnp.where(fewer > 0, jnp.where(flipped, a, b), usual)
-    peak, total = jnp.maximum(abs(usual), abs(rare)), jnp.broadcast_to(fewer, a.shape).astype(float)
-    return jnp.stack([usual, rare - usual, peak, total, total], -1)
+    extremes = jnp.minimum(usual, rare), jnp.maximum(usual, rare)
+    return _Summary(usual, rare - usual, *extremes, fewer, totals).packed()
 
 
-def _count(events: Array) -> Array:
+def difference(x: Array, y: Array) -> Array:
+    """``x - y`` as floats, also for integers with more digits than a float has."""
+
+    def split(x: Array) -> tuple[Array, Any]:
+        if not jnp.issubdtype(x.dtype, np.integer) or x.dtype.itemsize < 4:
+            return x.astype(float), None
+        return (x - (x & 255)).astype(float), (x & 255).astype(float)
+
+    (x, x_low), (y, y_low) = split(x), split(y)
+    gap = x - y if x_low is None else x - y + x_low
+    return gap if y_low is None else gap - y_low
+
+
+def _count(events: Array, used: Used) -> Array:
     # XLA would store the numbers before a reduction of one array, and not before one of two.
-    found = _reduce([events.astype(np.int32)] * 2, [lax.add, lax.max])
-    count, peak = (x.astype(float) for x in found)
-    return jnp.stack([0 * count, 0 * count + 1, peak, count, count], -1)
+    events = (events & (used.flags != 0)).astype(np.int32)
+    totals, _ = _by_group([events] * 2, [lax.add, lax.max], [0, 0])
+    count = totals.sum(-1)
+    head = 0 * count, 0 * count + 1, count == used.runs, count > 0, count
+    return _Summary(*(x.astype(float) for x in (*head, totals))).packed()
 
 
 def _centred_sums(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, Array]:
@@ -62,56 +113,46 @@ def _centred_sums(values: Callable[[], dict[str, Array]], used: Used) -> dict[st
     what it found.
     """
 
-    def guess(x: Array) -> tuple[Array, ...]:
-        return x[..., 0], *[jnp.ones_like(x[..., 0])] * 4
+    def guess(x: Array) -> _Summary:
+        first = x[..., 0].astype(float)
+        one = jnp.ones_like(first)
+        return _Summary(first, one, one, one, one, jnp.zeros((*first.shape, GROUPS)))
 
-    def improve(x: Array, summary: tuple[Array, ...], first: Array) -> tuple[Array, ...]:
-        centre, scale, peak, total, _ = summary
-        in_range = _in_range(summary)
-        centre = jnp.where(first | ~in_range, centre, centre + total / used.runs * scale)
-        scale = jnp.where(in_range, scale, jnp.minimum(peak, jnp.finfo(x.dtype).max / 4))
-        x = jnp.where(used.flags != 0, x, centre[..., None])
-        z = (x - centre[..., None]) * (1 / scale)[..., None]
-        # Magnitudes are ordered as their bits are, with NaN on top, and integers compare faster.
-        size = jnp.abs(x).view(f"i{x.dtype.itemsize}")
-        peak, total, squares = _reduce((size, z, z * z), (lax.max, lax.add, lax.add))
-        return centre, scale, peak.view(x.dtype), total, squares
+    def improve(x: Array, old: _Summary) -> _Summary:
+        in_range, wanted = old.in_range(), used.flags != 0
+        centre = old.centre + jnp.where(in_range, old.totals.sum(-1) / used.runs * old.scale, 0)
+        scale = jnp.where(in_range, old.scale, old.peak.clip(max=jnp.finfo(centre.dtype).max / 4))
+        z = jnp.where(wanted, difference(x, centre[..., None]), 0) * (1 / scale)[..., None]
+        x = jnp.where(wanted, x.astype(float), centre[..., None])
+        least, most, squares, totals = _by_group(
+            (x, x, z * z, z), (_smaller, _larger, lax.add, lax.add), (np.inf, -np.inf, 0, 0)
+        )
+        return _Summary(centre, scale, least.min(-1), most.max(-1), squares.sum(-1), totals)
 
     def another_pass(loop: tuple[Array, dict]) -> tuple[Array, dict]:
         passes, summaries = loop
-        return passes + 1, {k: improve(x, summaries[k], passes == 0) for k, x in values().items()}
+        return passes + 1, {name: improve(x, summaries[name]) for name, x in values().items()}
 
     def needs_pass(loop: tuple[Array, dict]) -> Array:
         passes, summaries = loop
-        poor = [jnp.any(~_in_range(s) | _off_centre(s, used.runs)) for s in summaries.values()]
+        poor = [jnp.any(~s.in_range() | s.off_centre(used.runs)) for s in summaries.values()]
         return (passes == 0) | (passes < 3) & jnp.any(jnp.stack(poor))
 
     guesses = {name: guess(x) for name, x in values().items()}
     _, summaries = lax.while_loop(needs_pass, another_pass, (jnp.int32(0), guesses))
-    return {name: jnp.stack(summary, -1) for name, summary in summaries.items()}
+    return {name: summary.packed() for name, summary in summaries.items()}
 
 
-def _in_range(summary: tuple[Array, ...]) -> Array:
-    _, scale, peak, _, _ = summary
-    return (peak == 0) | (peak > scale * 2.0**-30) & (peak * 2.0**-30 < scale)
+def _by_group(arrays: Sequence[Array], operations: Sequence[Callable], units: Sequence) -> Any:
+    """Fold the seeds, which are the last axis, until one entry is left for each group."""
+    grouped = [x.reshape(*x.shape[:-1], -1, GROUPS) for x in arrays]
+    return reduce_rows(grouped, operations, units)
 
 
-def _off_centre(summary: tuple[Array, ...], runs: Array) -> Array:
-    """Whether the centre is more than about eight standard deviations from the mean."""
-    *_, total, squares = summary
-    return total * total > squares * runs * (1 - 1 / 64)
+# One instruction each, unlike lax.min and lax.max. The sums already carry any NaN.
+def _smaller(a: Array, b: Array) -> Array:
+    return lax.select(a < b, a, b)
 
 
-def _reduce(arrays: Sequence[Array], operations: Sequence[Callable]) -> list[Array]:
-    """Fold the last axis by eighths, which XLA vectorises on a CPU; a plain sum it does not."""
-    zeros = tuple(np.zeros((), x.dtype) for x in arrays)
-    *leading, width = arrays[0].shape
-    while width > 1:
-        width //= (factor := min(8, width))
-        arrays = lax.reduce(
-            tuple(x.reshape(*leading, factor, width) for x in arrays),
-            zeros,
-            lambda a, b: tuple(operation(x, y) for operation, x, y in zip(operations, a, b)),
-            [len(leading)],
-        )
-    return [x[..., 0] for x in arrays]
+def _larger(a: Array, b: Array) -> Array:
+    return lax.select(a > b, a, b)

@@ -1,4 +1,4 @@
-"""Threads that feed tasks to cores or devices, in pieces short enough to interrupt."""
+"""Threads that feed tasks to cores or devices, in kernel calls short enough to interrupt."""
 
 import threading
 import time
@@ -13,11 +13,12 @@ import jax
 import numpy as np
 
 from jaxcollapse.tile import BLOCK
+from jaxcollapse.xla import hardware
 
 from .kernel import Compiled, KernelCall, compile_for, shapes_of
 from .plan import Chunk, Plan
 
-_PIECE_SECONDS = 0.1
+_CALL_SECONDS = 0.1
 _GROWTH = 8
 
 Reports = dict[str, np.ndarray]
@@ -36,7 +37,7 @@ class _Program:
 
     compiled: Compiled
     arguments: Any
-    allowance: float = 0  # The tile-rounds in a task's first piece.
+    rounds_per_call: float = 0  # Summed over tiles, in a task's first call.
 
 
 class Workers:
@@ -100,26 +101,28 @@ class Workers:
                 )
             program = self._programs[index, device]
             if self._local.kernel != chunk.kernel:
-                zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.compiled.carry)
-                self._local.kernel, self._local.carry = chunk.kernel, jax.device_put(zeros, device)
-            program.compiled.allowance = program.compiled.allowance or self._time(program, chunk)
-            program.allowance = program.allowance or program.compiled.allowance
+                self._local.kernel, self._local.carry = chunk.kernel, None  # Frees the last one.
+                self._local.carry = hardware.zeros(program.compiled.carry, device)
+            program.compiled.rounds_per_call = program.compiled.rounds_per_call or self._time(
+                program, chunk
+            )
+            program.rounds_per_call = program.rounds_per_call or program.compiled.rounds_per_call
         return program
 
     def _time(self, program: _Program, chunk: Chunk) -> float:
-        """How many rounds fit in a piece, from short trial runs: a step may be very slow."""
+        """How many rounds fit in a call, from short trial runs: a step may be very slow."""
         for rounds in (2, 8, 2 * BLOCK):
             _, seconds = self._call(program, chunk, KernelCall(0, 0, 1, -1, np.array([rounds])))
-            if seconds > _PIECE_SECONDS:
+            if seconds > _CALL_SECONDS:
                 break
-        return max(1, rounds * min(_PIECE_SECONDS / seconds, _GROWTH**2))
+        return max(1, rounds * min(_CALL_SECONDS / seconds, _GROWTH**2))
 
-    def _call(self, program: _Program, chunk: Chunk, piece: KernelCall) -> tuple[Reports, float]:
+    def _call(self, program: _Program, chunk: Chunk, call: KernelCall) -> tuple[Reports, float]:
         if self._stopped.is_set():
             raise CancelledError
         started = time.perf_counter()
         self._local.carry, reports = program.compiled.run(
-            program.arguments, piece.pack(chunk.kernel.slots), self._local.carry
+            program.arguments, call.pack(chunk.kernel.capacity), self._local.carry
         )
         return {k: np.asarray(v) for k, v in reports.items()}, time.perf_counter() - started
 
@@ -129,7 +132,9 @@ class Workers:
             record, kernel = task.record, chunk.kernel
             seeds, parts, started = task.seeds, [], time.perf_counter()
             while seeds:
-                tiles = int(min(program.allowance // (record[-1] + 1), kernel.slots // len(record)))
+                tiles = int(
+                    min(program.rounds_per_call // (record[-1] + 1), kernel.capacity // len(record))
+                )
                 count = max(tiles, 1) * kernel.seeds
                 parts.append(self._play(program, chunk, seeds[:count], record))
                 seeds = seeds[count:]
@@ -138,25 +143,25 @@ class Workers:
             return _concatenate(parts, axis=0)
 
     def _play(self, program: _Program, chunk: Chunk, seeds: range, record: np.ndarray) -> Reports:
-        """Take several tiles to the last round in one piece, or one tile in as many as it needs."""
+        """Take several tiles to the last round in one call, or one tile in as many as it needs."""
         kernel = chunk.kernel
         tiles = -(-len(seeds) // kernel.seeds)
-        t, allowance, parts = -1, program.allowance, []
+        t, limit, parts = -1, program.rounds_per_call, []
         while len(record):
-            end = t + max(1, int(allowance)) if tiles == 1 else record[-1]
-            if end < record[-1] and allowance >= 2 * BLOCK:
+            end = t + max(1, int(limit)) if tiles == 1 else record[-1]
+            if end < record[-1] and limit >= 2 * BLOCK:
                 end -= end % BLOCK  # Splitting a block would change its rounding.
-            count = min(kernel.slots, int(np.searchsorted(record, end, "right")))
-            stops = record[:count] if count else np.array([max(end, 1)])
+            count = min(kernel.capacity, int(np.searchsorted(record, end, "right")))
+            reported = record[:count] if count else np.array([max(end, 1)])
 
-            piece = KernelCall(self._plan.request.key, seeds.start, len(seeds), t, stops)
-            reports, seconds = self._call(program, chunk, piece)
-            rounds = int(stops[-1]) - t
+            call = KernelCall(self._plan.request.key, seeds.start, len(seeds), t, reported)
+            reports, seconds = self._call(program, chunk, call)
+            rounds = int(reported[-1]) - t
             speed = tiles * rounds / seconds
-            if tiles * rounds > allowance / 4 or tiles * rounds > speed * _PIECE_SECONDS:
-                allowance = min(_GROWTH * max(allowance, 1), speed * _PIECE_SECONDS)
+            if tiles * rounds > limit / 4 or tiles * rounds > speed * _CALL_SECONDS:
+                limit = min(_GROWTH * max(limit, 1), speed * _CALL_SECONDS)
             if t < 0:  # Later rounds can be far cheaper, and must not set the pace of a new tile.
-                program.allowance = allowance
+                program.rounds_per_call = limit
 
             if count:
                 parts.append({k: _by_tile(v, tiles, count, chunk) for k, v in reports.items()})
@@ -166,9 +171,9 @@ class Workers:
         return _concatenate(parts, axis=1)
 
 
-def _by_tile(reports: np.ndarray, tiles: int, stops: int, chunk: Chunk) -> np.ndarray:
-    used = reports[: tiles * stops, : len(chunk.cells)]
-    return used.reshape(tiles, stops, *used.shape[1:]).copy()
+def _by_tile(reports: np.ndarray, tiles: int, rounds: int, chunk: Chunk) -> np.ndarray:
+    used = reports[: tiles * rounds, : len(chunk.cells)]
+    return used.reshape(tiles, rounds, *used.shape[1:]).copy()
 
 
 def _concatenate(parts: list[Reports], axis: int) -> Reports:

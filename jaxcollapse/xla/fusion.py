@@ -1,20 +1,32 @@
-"""Control over how XLA compiles operations: above all fusion, which decides a CPU's speed."""
+"""Control over how XLA fuses operations and lays out arrays, which decides a kernel's speed.
 
-from collections.abc import Callable
+None of these changes a result beyond rounding, so a reader can take each for its plain meaning.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
+
+from .compiler import for_cpu
 
 
 def fuse(*arrays: Any) -> tuple[Array, ...]:
-    """The identity on arrays of one shape, computed in a single pass and stored.
+    """The identity on arrays of one shape, computed in a single pass (a multi-output fusion).
 
     A CPU fusion has one output, so several outputs would each repeat the work that they share.
-    The exception is a variadic reduction: here, the sum of each array and zero.
+    The exception is a variadic reduction: here, the sum of each array and zero. On an accelerator
+    XLA finds such fusions by itself.
     """
+    return one_pass(*arrays) if for_cpu() else tuple(map(jnp.asarray, arrays))
+
+
+def one_pass(*arrays: Any) -> tuple[Array, ...]:
+    """``fuse`` on every platform. On a GPU, each of many scalars would get a launch of its own."""
     first = jnp.arange(2).reshape(2, *[1] * arrays[0].ndim) == 0
     return sums(*(jnp.where(first, x, np.zeros((), x.dtype)) for x in arrays))
 
@@ -30,11 +42,44 @@ def materialise(*arrays: Any) -> tuple[Array, ...]:
     return fuse(*arrays) if len(arrays) > 1 else fuse(*arrays, *arrays)[:1]
 
 
-@jax.jit
+def reduce_rows(
+    arrays: Sequence[Array], operations: Sequence[Callable], units: Sequence[Any]
+) -> Sequence[Array]:
+    """Reduce the last axis but one, whose length is a power of two, in arrays of one shape.
+
+    A CPU does so by eighths, which vectorises, and keeps a long sum's rounding small.
+    """
+    units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
+    *leading, rows, columns = arrays[0].shape
+    while rows > 1:
+        rows //= (factor := min(8, rows) if for_cpu() else rows)
+        arrays = lax.reduce(
+            tuple(x.reshape(*leading, factor, rows * columns) for x in arrays),
+            units,
+            lambda a, b: tuple(operation(x, y) for operation, x, y in zip(operations, a, b)),
+            [len(leading)],
+        )
+    return [x.reshape(*leading, columns) for x in arrays]
+
+
+def cells_innermost(tree: Any) -> Any:
+    """On an accelerator, store the first axis last, so that nearby threads share a seed's draws."""
+
+    def constrain(x: Array) -> Array:
+        return with_layout_constraint(x, Layout((*range(1, x.ndim), 0))) if len(x) > 1 else x
+
+    return tree if for_cpu() else jax.tree.map(constrain, tree)
+
+
 def inverse_root(x: Array) -> Array:
-    """``1 / sqrt(x)`` by Newton's method, finite at 0. XLA gives a root a pass of its own."""
-    if x.dtype != np.float32:
-        return lax.rsqrt(jnp.maximum(x, jnp.finfo(x.dtype).tiny))
+    """``1 / sqrt(x)``, finite at 0. On a CPU, XLA would give a root a pass of its own."""
+    if for_cpu() and x.dtype == np.float32:
+        return _newton_inverse_root(x)
+    return lax.rsqrt(jnp.maximum(x, jnp.finfo(x.dtype).tiny))
+
+
+@jax.jit
+def _newton_inverse_root(x: Array) -> Array:
     y = lax.bitcast_convert_type(0x5F375A86 - (lax.bitcast_convert_type(x, np.int32) >> 1), x.dtype)
     for _ in range(3):
         y += y * (0.5 - 0.5 * (x * y) * y)

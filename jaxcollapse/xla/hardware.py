@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from jaxcollapse import checks
 
@@ -14,18 +16,29 @@ _DEFAULT_CORES = 64  # For a device that does not count its own, as a TPU does n
 _EXTRAS = {"gpu": "cuda", "cuda": "cuda", "tpu": "tpu"}
 
 
-class Hardware(NamedTuple):
-    """What a plan needs to know about this host's devices.
+class Platform(NamedTuple):
+    """The kind of device that a kernel is tuned for.
 
     Attributes:
-        workers: A device for each thread, of which there is one for each core or accelerator.
-        scale: How many times larger a tile is than on a CPU core.
+        name: ``cpu``, ``gpu`` or ``tpu``.
+        scale: How many times more runs than a CPU core it needs at once, to be kept busy.
         memory: An accelerator's bytes. A CPU's tiles fit its caches instead.
     """
 
-    workers: list[Any]
+    name: str = "cpu"
     scale: int = 1
     memory: float = math.inf
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.name == "cpu"
+
+
+class Hardware(NamedTuple):
+    """This host's devices. ``workers`` has one for each thread: a thread for each core or card."""
+
+    workers: list[Any]
+    platform: Platform = Platform()
 
 
 def describe(devices: Sequence[Any]) -> Hardware:
@@ -33,7 +46,23 @@ def describe(devices: Sequence[Any]) -> Hardware:
         return Hardware([devices[i % len(devices)] for i in range(max(_cores(), len(devices)))])
     cores = min(getattr(device, "core_count", _DEFAULT_CORES) for device in devices)
     memory = min((device.memory_stats() or {}).get("bytes_limit", math.inf) for device in devices)
-    return Hardware(list(devices), 2 ** math.ceil(math.log2(_TILES_PER_CORE * cores)), memory)
+    scale = 2 ** math.ceil(math.log2(_TILES_PER_CORE * cores))
+    return Hardware(list(devices), Platform(devices[0].platform, scale, memory))
+
+
+def host_cpu() -> Hardware | None:
+    """This host's cores, unless ``JAX_PLATFORMS`` leaves them out."""
+    try:
+        return describe(jax.local_devices(backend="cpu"))
+    except RuntimeError:
+        return None
+
+
+def zeros(shapes: Any, device: Any) -> Any:
+    """A pytree of zeros on a device. An accelerator fills its own, since they can be gigabytes."""
+    if device.platform == "cpu":
+        return jax.device_put(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes), device)
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype, device=device), shapes)
 
 
 def choose(device: Any) -> tuple[tuple[Any, ...], bool]:

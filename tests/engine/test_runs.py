@@ -36,7 +36,7 @@ BUILT_IN = PROCESSES | {
     "disagreement": jc.RecursiveLearning(n=1000, problem="intervals:9", learner="disagreement"),
     "final-round": jc.RecursiveLearning(n=10, learner="final-round", with_empirical=True),
 }
-H100 = 1024, 60 * 2**30  # The scale of its tiles, and the memory that JAX takes.
+H100 = hardware.Platform("gpu", 1024, 60 * 2**30)
 
 
 def runs(process, **arguments):
@@ -58,7 +58,7 @@ def test_a_run_ignores_the_rest_of_the_request(process, monkeypatch):
     assert_same(runs(process, alpha=[0.5, 0.1, 0.2, 0.0]).sel(alpha=[0.5]), whole)
     assert_same(runs(process, alpha=[0.55], seeds=range(990, 1003)), whole)
     monkeypatch.setattr(workers, "_GROWTH", 0)
-    monkeypatch.setattr(workers, "_PIECE_SECONDS", 1e-9)
+    monkeypatch.setattr(workers, "_CALL_SECONDS", 1e-9)
     assert_same(runs(process, rounds=100, record=[1, 2, 40, 100]), whole)
 
 
@@ -124,15 +124,15 @@ def test_a_seed_gives_the_same_run_on_an_accelerator_as_on_the_cpu(process):
 
 @pytest.mark.parametrize("process", BUILT_IN.values(), ids=list(BUILT_IN))
 def test_kernels_lower_for_accelerators_in_float32(process, monkeypatch):
-    monkeypatch.setattr(hardware, "describe", lambda devices: hardware.Hardware(devices, *H100))
+    monkeypatch.setattr(hardware, "describe", lambda devices: hardware.Hardware(devices, H100))
     request = Request.parse(
         process.first_round, rounds=100 + 900 * (process is BUILT_IN["mean"]), seeds=10**8
     )
     sides = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).sides
     chunk = plan.build(sides, request, reduce=True).chunks[0]
     carry = chunk.kernel.empty_carry(chunk.arguments)
-    assert sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(carry)) < H100[1] / 8
-    piece = np.zeros(7 + chunk.kernel.slots, np.uint32)
+    assert sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(carry)) < H100.memory / 8
+    piece = np.zeros(7 + chunk.kernel.capacity, np.uint32)
     export = jax.export.export(jax.jit(chunk.kernel.run), platforms=["cuda", "tpu"])
     text = export(chunk.arguments, piece, carry).mlir_module()
     assert "f64" not in text and "callback" not in text
