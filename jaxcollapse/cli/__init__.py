@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import commands, pac, refit, reproduce, stored  # noqa: F401  Each adds its commands.
+from . import commands, own, reproduce, stored  # noqa: F401  Each adds its commands.
 from .app import app
 
 
@@ -15,6 +15,7 @@ def run() -> int:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes 75% of a GPU.
     # Collecting garbage during the imports and at exit would be a quarter of a short run.
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main(sys.argv[1:])
     gc.freeze()
     return status
@@ -31,8 +32,10 @@ def main(arguments: list[str]) -> int:
     except (ValueError, TypeError, OSError) as error:
         name, _, rest = str(error).partition(" ")
         command = group.commands.get(arguments[0])  # type: ignore[attr-defined]
-        is_option = command and any(parameter.name == name for parameter in command.params)
-        message = f"--{name.replace('_', '-')} {rest}" if is_option else str(error)
+        option = f"--{name.replace('_', '-')}"
+        declared = command and any(option in parameter.opts for parameter in command.params)
+        typed = any(argument.partition("=")[0] == option for argument in arguments)
+        message = f"{option} {rest}" if declared or typed else str(error)
     print(f"error: {message}", file=sys.stderr)
     return 2
 

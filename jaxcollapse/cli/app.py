@@ -1,115 +1,103 @@
-"""The application, and what the commands that run a sweep share."""
+"""The application, and the one way in which a process's fields become a command's options."""
 
-import functools
 import inspect
-import os
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import jaxcollapse as jc
-from jaxcollapse import checks
 
 from . import options as o
+from . import values
+from .output import Output
 
-app = typer.Typer(
-    help="Simulate learners that retrain on their own synthetic data, beside the exact values.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_FIGURE_TYPES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg")
+PASS_UNKNOWN = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
-def _run(
-    process: Any,
-    fields: dict[str, Any],
+def new_app() -> typer.Typer:
+    return typer.Typer(
+        help="Simulate learners that retrain on their own synthetic data, beside the exact values.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+app = new_app()
+
+
+class Field(NamedTuple):
+    """An option for a field: how to read its text (``bool`` for a flag), its help, its default."""
+
+    read: Callable[..., Any]
+    help: str
+    default: str | None = None
+
+    def defaulting(self, default: str) -> "Field":
+        return self._replace(default=default)
+
+
+def sweep_command(
+    name: str,
+    build: Callable[..., Any],
+    fields: Mapping[str, Field],
     *,
-    plot: o.Plot = None,
-    metric: o.Metric = None,
-    format: o.Format = "table",
-    record: o.Record = None,
-    epsilon: o.Epsilon = None,
-    rel_se: o.RelSe = None,
-    abs_se: o.AbsSe = None,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    key: o.Key = "0",
-    exact: o.Exact = True,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
+    rounds: str,
+    seeds: str,
+    help: str,
+    app: typer.Typer = app,
 ) -> None:
-    present = presenter(format, plot, metric, [out])
-    shared: dict[str, Any] = {"record": record, "key": key, "device": device, "dtype": dtype}
-    shared |= {"rel_se": rel_se, "abs_se": abs_se, "out": out, "overwrite": overwrite}
+    """Add a command that sweeps the process that ``build`` returns.
+
+    The parameters of ``build`` are the command's arguments. ``fields`` are the options that
+    ``--help`` lists. Any other option goes to the sweep too, which knows all fields of all parts.
+    """
+    arguments = inspect.signature(build).parameters
+    shared = {"rounds": (o.Rounds, rounds), "seeds": (o.Seeds, seeds)} | o.SWEEP | o.OUTPUT
+    # A field may have the name of a shared option, such as `metric`. It is then --field-metric.
+    spelling = {k: f"field_{k}" if k in (*shared, "help", "context") else k for k in fields}
+    own = {
+        spelling[k]: (_annotation(spelling[k], field), field.default) for k, field in fields.items()
+    }
+
+    def command(context: typer.Context, **given: Any) -> None:
+        output = Output([given["out"]], **{k: given.pop(k) for k in o.OUTPUT})
+        process = build(*(given.pop(k) for k in arguments))
+        names = {option: field for field, option in spelling.items()}
+        given = {names.get(k, k): value for k, value in given.items() if value is not None}
+        _sweep(process, given | values.undeclared(context.args), output)
+
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    o.declare(
+        command, [context.replace(annotation=typer.Context), *arguments.values()], own | shared
+    )
+    epilog = "Any other field of the process or of its parts is an option too: --NAME VALUES."
+    app.command(name, help=help, epilog=epilog, context_settings=PASS_UNKNOWN)(command)
+
+
+def _annotation(name: str, field: Field) -> Any:
+    if field.read is bool:
+        name = name.replace("_", "-")
+        opposite = name.replace("with-", "without-") if name.startswith("with-") else f"no-{name}"
+        spelling = f"--{name}/--{opposite}"
+        return Annotated[bool | None, typer.Option(spelling, help=field.help, show_default=False)]
+    return o.option(field.read, "LIST", field.help)
+
+
+def _sweep(process: Any, arguments: dict[str, Any], output: Output) -> None:
+    from jaxcollapse.api.sweep import preview
+
+    if output.depends_on_result:
+        output.check(preview(process, **arguments))
     try:
-        result = jc.sweep(process, exact=exact, epsilon=epsilon, **shared, **fields)
+        result = jc.sweep(process, **arguments)
     except KeyboardInterrupt:
-        if out:
-            again = "Leave out --overwrite to resume" if overwrite else "The same command resumes"
+        if out := arguments.get("out"):
+            fresh = arguments.get("overwrite")
+            again = "Leave out --overwrite to resume" if fresh else "The same command resumes"
             print(f"Stopped. Any finished seeds are in {out}. {again}.", file=sys.stderr)
         raise
-    present(result)
-
-
-def presenter(
-    format: str | None, plot: str | None, metric: str | None, files: list[str | None]
-) -> Callable[[Any], None]:
-    """Check the options for output before any work, and return what acts on them."""
-    from jaxcollapse.analysis.tables import WRITERS
-
-    write = WRITERS[checks.choice("format", format, WRITERS)]
-    figure = _figure_path(plot) if plot is not None else None
-    if figure and figure.resolve() in (Path(file).expanduser().resolve() for file in files if file):
-        raise ValueError(f"plot {plot!r} would replace a result. Name another file.")
-
-    def present(result: Any) -> None:
-        try:
-            write(result, sys.stdout)
-        finally:  # Also if the output's reader has gone, as `head` does.
-            if figure:
-                import matplotlib
-
-                matplotlib.use("agg")
-                jc.plot(result, metric=metric).savefig(figure, dpi=150)
-
-    return present
-
-
-def _figure_path(text: str) -> Path:
-    path = Path(text).expanduser()
-    if path.suffix.lower() not in _FIGURE_TYPES:
-        raise ValueError(f"plot must end in one of {', '.join(_FIGURE_TYPES)}; got {text!r}.")
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ValueError(f"plot {text!r} cannot be written. Name a file in a folder that exists.")
-    return path
-
-
-def _is_argument(parameter: inspect.Parameter) -> bool:
-    notes = getattr(parameter.annotation, "__metadata__", ())
-    return any(isinstance(note, typer.models.ArgumentInfo) for note in notes)
-
-
-def sweep_command(declare: Callable[..., Any]) -> None:
-    """Make a command of a function that declares a process's own options and returns it.
-
-    Options go to the sweep. A ``typer.Argument`` goes to the function, to choose the process.
-    """
-    own = inspect.signature(declare).parameters
-    positional = [name for name, parameter in own.items() if _is_argument(parameter)]
-    shared = list(inspect.signature(_run).parameters.values())[2:]
-
-    @functools.wraps(declare)
-    def command(**options: Any) -> None:
-        process = declare(**{name: options.pop(name) for name in positional})
-        fields = {name: value for name in own if (value := options.pop(name, None)) is not None}
-        _run(process, fields, **options)
-
-    command.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
-    command.__annotations__ = _run.__annotations__ | declare.__annotations__
-    app.command()(command)
+    output.write(result)

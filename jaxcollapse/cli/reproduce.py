@@ -8,9 +8,9 @@ import typer
 
 from . import values
 from .app import app
-from .options import Text, option
+from .options import option
 
-Only = Annotated[Text, option(values.names, "LIST", "Some results, such as theorem-2,lemma-4.")]
+Only: Any = option(values.names, "LIST", "Some results, such as theorem-2,lemma-4.")
 
 
 @app.command()

@@ -1,40 +1,48 @@
 """The commands that read stored results."""
 
-from typing import Annotated
+import inspect
+from typing import Annotated, Any
 
 import typer
 
 import jaxcollapse as jc
 
 from . import options as o
-from .app import app, presenter
+from .app import app
+from .output import Output
 
 
-@app.command()
 def show(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A file that --out wrote.")],
-    plot: o.Plot = None,
-    metric: o.Metric = None,
-    format: o.Format = "table",
+    **options: Any,
 ) -> None:
     """Print or plot a stored result, finished or not."""
-    present = presenter(format, plot, metric, [file])
-    if "seed" in (result := jc.load(file)).dims:
+    output, result = Output([file], **options), jc.load(file)
+    if "seed" in result.coords:
         raise ValueError(f"{file!r} holds single runs, and not estimates. Read it with jc.load.")
-    present(result)
+    if output.depends_on_result:
+        output.check(result)
+    output.write(result)
 
 
-@app.command()
 def merge(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files that --out wrote.")],
-    out: Annotated[o.Text, typer.Option(metavar="FILE", help="Store the merged result.")] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Let --out replace a file.")
-    ] = False,
-    plot: o.Plot = None,
-    metric: o.Metric = None,
-    format: o.Format = "table",
+    **options: Any,
 ) -> None:
     """Join results of one experiment that cover different seeds."""
-    present = presenter(format, plot, metric, [*files, out])
-    present(jc.merge(files, out=out, overwrite=overwrite))
+    merging = {name: options.pop(name) for name in _MERGE}
+    output = Output([*files, merging["out"]], **options)
+    if output.depends_on_result:  # Before --out is written.
+        unsaved: dict[str, Any] = merging | {"out": None, "overwrite": False}
+        output.check(jc.merge(files, **unsaved))
+    output.write(jc.merge(files, **merging))
+
+
+_MERGE = {
+    "out": (o.option(None, "FILE", "Store the merged result."), None),
+    "overwrite": (o.flag("--overwrite", "Let --out replace a file."), False),
+}
+
+for _command, _options in (show, o.OUTPUT), (merge, _MERGE | o.OUTPUT):
+    o.declare(_command, list(inspect.signature(_command).parameters.values())[:1], _options)
+    app.command()(_command)

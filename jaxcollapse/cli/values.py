@@ -1,5 +1,6 @@
 """Reading the values of options as people type them. Errors start with the option's name."""
 
+import re
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
@@ -36,12 +37,21 @@ def _items(name: str, text: str) -> list[str]:
 
 
 def _grid(name: str, text: str) -> list[Fraction]:
-    """``START:STOP:COUNT``, in exact arithmetic so that ``0:1:11`` holds 0.3."""
-    if len(parts := text.split(":")) != 3:
+    """``START:STOP:COUNT``, in exact arithmetic so that ``0:1:11`` holds 0.3.
+
+    With ``log:`` in front the grid is geometric, and rounded to 12 digits for the same reason.
+    """
+    geometric = text.lower().startswith("log:")
+    if len(parts := text.split(":")[geometric:]) != 3:
         raise ValueError(f"{name} takes a grid as START:STOP:COUNT, like 0:1:11; got {text!r}.")
     start, stop = (Fraction(_decimal(name, part)) for part in parts[:2])
     if not 2 <= (count := integer(name, parts[2])) <= MAX_GRID:
         raise ValueError(f"{name} needs a COUNT from 2 to {MAX_GRID:,} in its grid, got {text!r}.")
+    if geometric:
+        if min(start, stop) <= 0:
+            raise ValueError(f"{name} needs positive ends in a log grid, got {text!r}.")
+        shares = (i / (count - 1) for i in range(count))
+        return [Fraction(f"{float(start) ** (1 - u) * float(stop) ** u:.12g}") for u in shares]
     return [start + (stop - start) * i / (count - 1) for i in range(count)]
 
 
@@ -69,7 +79,42 @@ def scalars(name: str, text: str) -> Any:
 
 
 def integers(name: str, text: str) -> Any:
+    if text.lower().startswith("log:"):  # Few geometric grids are whole, so round them.
+        return _one_or_many(list(dict.fromkeys(map(round, number_list(name, text)))))
     return _one_or_many([integer(name, repr(value)) for value in number_list(name, text)])
+
+
+def strings(name: str, text: str) -> Any:
+    return _one_or_many(_items(name, text))
+
+
+def guess(name: str, text: str) -> Any:
+    """For a field of unknown type: numbers if they look so, true, false or none, or else text."""
+    found: list[Any] = []
+    for item in _items(name, text):
+        if re.fullmatch(r"[-+]?\d[\d_]*", item):
+            found.append(integer(name, item))
+        elif re.fullmatch(r"(log:)?[-+]?\.?\d[-+.:_e\d]*", item, re.IGNORECASE):
+            found += number_list(name, item)
+        else:
+            found.append({"true": True, "false": False, "none": None}.get(item.lower(), item))
+    return _one_or_many(found)
+
+
+def undeclared(arguments: list[str]) -> dict[str, Any]:
+    """Fields from ``--name VALUES``, ``--name=VALUES`` and ``--name``, which means true."""
+    texts: dict[str, str] = {}
+    waiting = None
+    for argument in arguments:
+        if argument.startswith("--"):
+            option, equals, text = argument[2:].partition("=")
+            name = option.replace("-", "_")
+            texts[name], waiting = (text, None) if equals else ("true", name)
+        elif waiting:
+            texts[waiting], waiting = argument, None
+        else:
+            raise ValueError(f"{argument!r} follows no option. Separate values with commas.")
+    return {name: guess(name, text) for name, text in texts.items()}
 
 
 def names(name: str, text: str) -> Any:

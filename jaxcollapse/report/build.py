@@ -2,7 +2,6 @@
 
 import base64
 import inspect
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import NamedTuple
 
 import jinja2
 import xarray as xr
-from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from jaxcollapse.api.sweep import sweep
@@ -18,6 +16,7 @@ from jaxcollapse.checks import choice
 
 from . import checks, learning, mean
 from .experiments import EXPERIMENTS, FULL
+from .formulas import typeset
 
 CLAIMS = {claim.name: claim for claim in (*mean.CLAIMS, *learning.CLAIMS)}
 
@@ -46,10 +45,10 @@ def reproduce(
         return sweep(process, seeds=seeds * FULL**full, **arguments)
 
     def examine(claim: checks.Claim) -> Section:
-        figure = Figure(figsize=(6, 4), layout="constrained")
+        figure = Figure(figsize=(5.6, 4), layout="constrained")
         finding = claim.examine(figure.subplots(), *(results[name] for name in claim.experiments))
         path = out / "figures" / f"{claim.name}.png"
-        figure.savefig(path, dpi=300 if full else 130)
+        figure.savefig(path, dpi=300 if full else 160)
         figure.set_layout_engine("none")
         figure.savefig(path.with_suffix(".pdf"))
         image = base64.b64encode(path.read_bytes()).decode()
@@ -62,7 +61,7 @@ def reproduce(
     sections = list(map(examine, claims))
     limit, comparisons = checks.limit(section.finding for section in sections)
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-    templates.filters["typeset"] = _typeset
+    templates.filters["typeset"] = typeset
     page = templates.get_template("page.html").render(
         sections=sections,
         results=results,
@@ -72,9 +71,3 @@ def reproduce(
     )
     (out / "index.html").write_text(page, encoding="utf-8")
     return {section.claim.title: section.finding.verdict(limit) for section in sections}
-
-
-def _typeset(text: str) -> Markup:
-    """Raise ``^(...)``, and keep a relation on one line."""
-    html = escape(re.sub(r" ([=<>≥−+]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text))
-    return Markup(re.sub(r"\^\((.*?)\)", r"<sup>\1</sup>", html))

@@ -26,19 +26,29 @@ class Check(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """The checks of a claim as it should read, and those that refute it as it was printed."""
+    """What a run says about a claim.
+
+    Attributes:
+        checks: Of the claim as it should read.
+        errata: Checks that refute it as it was printed.
+        still_open: What the answer to an open question leaves unanswered.
+    """
 
     checks: list[Check]
     errata: tuple[Check, ...] = ()
+    still_open: str = ""
 
     def verdict(self, limit: float) -> str:
         if not all(check.passes(limit) for check in (*self.checks, *self.errata)):
             return "failed"
-        return "corrected" if self.errata else "holds"
+        return "corrected" if self.errata else "partial" if self.still_open else "holds"
 
 
 class Claim(NamedTuple):
-    """``examine(axes, *results)`` draws a figure and makes the checks. Its docstring is shown."""
+    """``examine(axes, *results)`` draws a figure and makes the checks. Its docstring is shown.
+
+    In that, in the statement and in the checks' texts, ``$...$`` is typeset.
+    """
 
     title: str
     statement: str
@@ -77,8 +87,8 @@ def at_most(text: str, result: xr.Dataset, metric: str, bound: Any) -> Check:
 
 def exceeds(text: str, result: xr.Dataset, metric: str, bound: Any) -> Check:
     """Every estimate is clearly above the bound."""
-    z = (result[metric] - bound) / result[f"{metric}_se"]
-    return Check(text, z.values.min(), z.size, shows=True)
+    z = _z(result, metric, bound)
+    return Check(text, z.min(), z.size, shows=True)
 
 
 def beats(text: str, a: xr.Dataset, b: xr.Dataset, metric: str, factor: float = 1) -> Check:

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcollapse.experiments.mean.process import MeanEstimation
 from jaxcollapse.experiments.pac import problems
-from jaxcollapse.experiments.pac.learners import Learner, positive_unlabelled
+from jaxcollapse.experiments.pac.learners import Disagreement, Learner, positive_unlabelled
 from jaxcollapse.experiments.pac.process import RecursiveLearning
 from jaxcollapse.experiments.pac.protocol import Batch, Setting
 from jaxcollapse.experiments.pac.theory.bounds import disagreement_epochs
@@ -21,8 +21,24 @@ from jaxcollapse.random.rng import Rng
 FULL = 32
 """How many times as many seeds ``--full`` runs."""
 
-PROOF_EPOCHS = disagreement_epochs(0.8, 10, constants="proof").ends[:4].astype(int)
-EPOCH_TARGETS = 0.5 ** np.arange(1, 5)
+EPOCHS = np.arange(1, 5)
+EPOCH_ROUNDS = np.diff(disagreement_epochs(0.8, 100, constants="proof").ends, prepend=0)[:4]
+
+
+class FromEpoch(Disagreement):
+    """Algorithm 2 on thresholds, from the start of an epoch, with 1.5 times its target error.
+
+    An ordinary start meets the early targets by luck, and each epoch overshoots the next one's.
+    From here only the epoch under test can meet its own.
+    """
+
+    epoch: float = 1.0
+
+    def start(self, batch: Batch, space: Any, rng: Rng) -> tuple[Array, Any]:
+        _, memory = super().start(batch, space, rng)
+        model = jnp.asarray(1.5 * 0.5**self.epoch)  # This learner sees the true threshold at 0.
+        memory = memory._replace(model=model, number=jnp.int32(self.epoch) - 2)
+        return model, self._next(memory, jnp.int32(0), jnp.bool(True))
 
 
 class PositiveUnlabelled(Process):
@@ -52,7 +68,7 @@ class PositiveUnlabelled(Process):
         return {"error": self.problem.loss(space.nearest(space.constant(False), state, None))}
 
     def describe(self) -> dict[str, Metric]:
-        return {"error": Metric(low=0, high=1)}
+        return {"error": Metric("error", low=0, high=1)}
 
 
 class Experiment(NamedTuple):
@@ -76,9 +92,7 @@ EXPERIMENTS = {
             "rounds": 10_000,
         },
     ),
-    "walk": Experiment(
-        RandomWalk(), 200_000, {"alpha": [0.4, 0.5, 0.52, 0.6, 0.8], "rounds": 100_000}
-    ),
+    "walk": Experiment(RandomWalk(), 200_000, {"alpha": [0.45, 0.5, 0.6, 0.8], "rounds": 100_000}),
     "three-point": _learning(
         "three-point", "erm", 200_000, n=20, alpha=[0.3, 0.5, 0.6, 0.8], rounds=10_000
     ),
@@ -91,8 +105,17 @@ EXPERIMENTS = {
         alpha=0.8,
         constants=["practical", "proof"],
         rounds=30_000,
-        record=np.r_[0, np.geomspace(1, 10**4, 49).round(), 15_000, 22_000, 30_000, PROOF_EPOCHS],
-        epsilon=EPOCH_TARGETS,
+    ),
+    "epochs": _learning(
+        "threshold:0.1",
+        FromEpoch(constants="proof"),
+        1024,
+        alpha=0.8,
+        n=100,
+        epoch=EPOCHS,
+        rounds=EPOCH_ROUNDS[-1],
+        record=np.r_[0, np.geomspace(1, 2000, 24).round(), EPOCH_ROUNDS - 1, EPOCH_ROUNDS],
+        epsilon=0.5**EPOCHS,
     ),
     "positive-unlabelled": Experiment(
         PositiveUnlabelled(), 4096, {"rounds": 180, "record": "all", "epsilon": [0.05, 0.1, 0.2]}

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import re
+import sys
 
 import pytest
 from hypothesis import given
@@ -17,7 +19,8 @@ def run(capsys, *arguments):
 
 @pytest.mark.parametrize("command", ["mean", "walk", "pac"])
 def test_commands_summarise_and_plot(command, capsys, tmp_path):
-    status, out, err = run(capsys, command, "--plot", str(tmp_path / "figure.pdf"))
+    plot = str(tmp_path / "figure.pdf")
+    status, out, err = run(capsys, command, "--seeds", "500", "--plot", plot)
     assert (status, err) == (0, "")
     assert "95% interval" in out and len(out.splitlines()) < 25
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
@@ -50,7 +53,15 @@ def test_csv_and_json_hold_what_python_gives(capsys):
         ("walk --format xml", "--format must be one of table, csv, json"),
         ("walk --plot figure.txt", "--plot must end in"),
         ("walk --plot missing/figure.png", "cannot be written"),
-        ("walk --alhpa 1", "--alpha"),
+        ("walk --alhpa 1", "Did you mean alpha?"),
+        ("walk 0.3", "'0.3' follows no option"),
+        ("walk --seeds 1e12 --metric survivl", "--metric must be one of survival; got 'survivl'"),
+        ("walk --seeds 1e12 --plot a.png --hue beta", "--hue must be one of alpha, t"),
+        ("walk --seeds 1e12 --x alpha", "--x arranges a figure. Add --plot FILE."),
+        ("walk --seeds 1e12 --plot a.png --alpha 0:1:40 --col alpha", "40 panels"),
+        ("run blend", "run needs FILE:CLASS"),
+        ("run missing.py:Blend", "'missing.py' does not exist"),
+        ("run jaxcollapse:sweep", "must be a subclass or an instance of jc.Process"),
         ("walk --rel-se -1", "--rel-se must be above 0"),
         ("walk --device abacus", "--device 'abacus' is not available"),
         ("walk --out missing/walk.nc", "--out 'missing/walk.nc' cannot be written"),
@@ -104,3 +115,55 @@ def test_storing_merging_and_showing(capsys, tmp_path, monkeypatch):
         assert status == 2 and message in err and len(err.splitlines()) == 1
     arguments = "--key 1 --seeds 1000 --abs-se 1e-9 --out a.nc --overwrite"
     assert "Did not reach abs_se=1e-09." in command(f"{mean} {arguments}")[1]
+
+
+OWN = '''
+import jaxcollapse as jc
+from neighbour import START
+
+class Drift(jc.Process):
+    """A constant drift.
+
+    Attributes:
+        rate: How far a step goes.
+    """
+    rate: float = 1.0
+    metric: str = "Plain"
+    steps: int = 1
+    backwards: bool = False
+
+    def start(self, rng):
+        return START
+
+    def step(self, state, t, rng):
+        return state + self.rate * self.steps * (-1 if self.backwards else 1)
+
+    def observe(self, state, t):
+        return {"Place": {"Plain": state}[self.metric]}
+
+fast = Drift(rate=10)
+'''
+
+
+def test_running_your_own_process(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "neighbour.py").write_text("START = 1.0")
+    (tmp_path / "drift.py").write_text(OWN)
+    status, out, _ = run(capsys, "run", "drift.py:fast", "--help")
+    assert status == 0 and re.search(r"--rate LIST +How far a step goes. \[default: 10.0\]", out)
+    arguments = "run drift.py:Drift --rate log:0.5:2:3 --steps 3 --backwards --rounds 5 --record 5"
+    status, out, _ = run(capsys, *arguments.split(), "--format", "json", "--metric", "place")
+    assert [row["estimate"] for row in json.loads(out)] == [-5, -11, -23]
+    for text, message in [
+        ("drift.py:Drift --field-metric Other", "drift.py, line 23: KeyError: 'Other'"),
+        ("drift.py:Drift --steps 1.5", "--steps must be a whole number"),
+        ("drift.py:Drif", "has no Drif. It has: Drift."),
+    ]:
+        status, _, err = run(capsys, "run", *text.split())
+        assert status == 2 and message in err
+
+
+def test_fields_that_help_does_not_list_are_options_too(capsys):
+    arguments = "mean --weighting last --schedule ramp:2 --duration=3,4 --rounds 5 --format json"
+    assert {row["duration"] for row in json.loads(run(capsys, *arguments.split())[1])} == {3, 4}

@@ -1,0 +1,114 @@
+"""``jaxcollapse run FILE:CLASS``: a sweep of the user's own process or model."""
+
+import dataclasses
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import jaxcollapse as jc
+
+from . import values
+from .app import PASS_UNKNOWN, Field, app, new_app, sweep_command
+
+_READERS = {"Array|ndarray": values.scalars, "float": values.numbers, "int": values.integers}
+_READERS |= {"bool": bool, "str": values.strings}  # type: ignore[dict-item]
+
+
+@app.command(context_settings=PASS_UNKNOWN, add_help_option=False)
+def run(
+    context: typer.Context,
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE:CLASS", help="A Python file or module, and a class or instance in it."
+        ),
+    ],
+) -> None:
+    """Your own process or model, with an option for each field.
+
+    `jaxcollapse run FILE:CLASS --help` lists the options.
+    """
+    if target in ("-h", "--help"):
+        print(context.get_help())
+        return
+    source, _, name = target.rpartition(":")
+    if not source or not name.isidentifier():
+        raise ValueError(f"run needs FILE:CLASS first, such as blend.py:Blend; got {target!r}.")
+    try:
+        process, inner = _process(_load(source, name), target), new_app()
+        summary = (type(process).__doc__ or "").split("\n\n")[0]
+        defaults = {"rounds": "100", "seeds": "1e4", "help": summary}
+        sweep_command(target, lambda: process, _fields(process), app=inner, **defaults)
+        command = typer.main.get_command(inner)
+        status = command.main(context.args, f"jaxcollapse run {target}", standalone_mode=False)
+    except Exception as error:
+        file = Path(source).expanduser().resolve()
+        frames = traceback.extract_tb(error.__traceback__)
+        if not (lines := [f.lineno for f in frames if Path(f.filename).resolve() == file]):
+            raise
+        raise ValueError(f"{source}, line {lines[-1]}: {type(error).__name__}: {error}") from error
+    raise typer.Exit(status or 0)
+
+
+def _load(source: str, name: str) -> Any:
+    """Import a file or a module, with its neighbours importable as they are for a script."""
+    path = Path(source).expanduser()
+    is_file = path.suffix == ".py"
+    if is_file and not path.is_file():
+        raise FileNotFoundError(f"{source!r} does not exist.")
+    sys.path.append(str(path.resolve().parent if is_file else Path.cwd()))
+    try:
+        if is_file:
+            spec: Any = importlib.util.spec_from_file_location(path.stem, path.resolve())
+            module = importlib.util.module_from_spec(spec)
+            sys.modules.setdefault(path.stem, module)  # Dataclasses look their module up.
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+    except (SyntaxError, ModuleNotFoundError) as error:
+        raise ValueError(f"{source} cannot be imported: {error}.") from error
+    if not hasattr(module, name):
+        known = [
+            k for k, v in vars(module).items() if isinstance(v, type) and issubclass(v, jc.Part)
+        ]
+        raise ValueError(f"{source} has no {name}. It has: {', '.join(known) or 'no process'}.")
+    return getattr(module, name)
+
+
+def _process(found: Any, target: str) -> Any:
+    part = found() if isinstance(found, type) and issubclass(found, jc.Part) else found
+    if not isinstance(part, jc.Process):
+        raise TypeError(f"{target} must be a subclass or an instance of jc.Process.")
+    return part
+
+
+def _fields(part: Any) -> dict[str, Field]:
+    """An option for each field of a part and of the parts in it. The outermost field wins."""
+    own: dict[str, Field] = {}
+    inner: dict[str, Field] = {}
+    docs = "\n".join(inspect.getdoc(base) or "" for base in type(part).__mro__)
+    for field in dataclasses.fields(part):
+        if not field.init:
+            continue
+        value = getattr(part, field.name)
+        kinds = (
+            read for kind, read in _READERS.items() if re.search(rf"\b({kind})", str(field.type))
+        )
+        entry = re.search(rf"^    {field.name}: (.*(?:\n {{8}}.*)*)", docs, re.MULTILINE)
+        help = f"{entry[1] if entry else ''} [{_default(value)}]".replace("``", "")
+        own[field.name] = Field(next(kinds, values.guess), " ".join(help.split()))
+        if isinstance(value, jc.Part):
+            inner |= _fields(value)
+    return own | inner | own
+
+
+def _default(value: Any) -> str:
+    from jaxcollapse.parts import REQUIRED
+
+    return "required" if value is REQUIRED else f"default: {str(value)[:40]}"
