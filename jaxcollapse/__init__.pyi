@@ -1,6 +1,7 @@
 from . import exact as exact
 from .analysis.plots import plot as plot
 from .analysis.slopes import fit_slope as fit_slope
+from .api.rollout import rollout as rollout
 from .api.sweep import compare as compare
 from .api.sweep import sweep as sweep
 from .api.sweep import trajectories as trajectories

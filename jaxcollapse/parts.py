@@ -51,7 +51,8 @@ class Part:
         declare(cls)
         # Part's own __setattr__ serves instead, which lets a user add @dataclass(frozen=True).
         del cls.__setattr__, cls.__delattr__
-        jax.tree_util.register_pytree_node(cls, _flatten, partial(_unflatten, cls))
+        unflatten = partial(_unflatten, cls)
+        jax.tree_util.register_pytree_with_keys(cls, _flatten_with_keys, unflatten, _flatten)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(
@@ -152,6 +153,19 @@ def _flatten(part: Part) -> tuple[list[Any], Any]:
             leaves = zip(contents[0].flatten_up_to(vars(part)[name]), contents[1])
             children += [leaf for leaf, (role, _) in leaves if role == _CHILD]
     return children, layout
+
+
+def _flatten_with_keys(part: Part) -> tuple[list[tuple[Any, Any]], Any]:
+    children, layout = _flatten(part)
+    names = []
+    for name, kind, contents in layout:
+        if kind == _CHILD:
+            names.append(name)
+        elif kind != _STATIC:
+            roles = contents[0].unflatten([role for role, _ in contents[1]])
+            paths = jax.tree.leaves_with_path(roles)
+            names += [name + jax.tree_util.keystr(path) for path, role in paths if role == _CHILD]
+    return list(zip(map(jax.tree_util.GetAttrKey, names), children)), layout
 
 
 def _unflatten(cls: type[Part], layout: Any, children: Any) -> Part:

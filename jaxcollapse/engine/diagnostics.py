@@ -19,7 +19,7 @@ from jaxcollapse.tile import ShapeSpec
 from .structure import Arguments, Split, join
 
 _LIBRARIES = tuple(str(Path(file).parent) for file in (jax.__file__, np.__file__, checks.__file__))
-_UNTRACEABLE = (
+UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
     jax.errors.TracerIntegerConversionError,
@@ -50,7 +50,7 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (TypeError, IndexError) as error:
-        if not isinstance(error, _UNTRACEABLE) and "scalar index" not in str(error):
+        if not isinstance(error, UNTRACEABLE) and "scalar index" not in str(error):
             raise
         raise TypeError(
             f"{_raised_at(error)} uses a traced value as a plain number. The state, t, draws and "
@@ -107,7 +107,7 @@ def check_keys(cell: Split, spec: ShapeSpec) -> Any:
         [jax.ShapeDtypeStruct(d.shape, d.dtype) for d in round]
         for round in (spec.start_draws, spec.step_draws)
     ]
-    inputs = draws, jax.tree.map(np.asarray, cell.arguments), np.int32(1)
+    inputs = draws, cell.like(), np.int32(1)
     jaxpr = jax.make_jaxpr(two_rounds)(*inputs).jaxpr
     random, keys = set(map(id, jaxpr.invars[: sum(map(len, draws))])), set[int]()
     reused: list[tuple[str, str, int | None]] = []

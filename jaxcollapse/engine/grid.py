@@ -53,7 +53,7 @@ def build(process: Process, fields: Mapping[str, Any], *rivals: Process) -> Grid
     """With a rival to compare against, each field goes to whichever of the two has it."""
     processes = process, *rivals
     for candidate in processes:
-        _check_process(candidate)
+        check_process(candidate)
     swept = {k: entries for k in fields if (entries := _entries(processes, k, fields[k]))}
     if (size := math.prod(map(len, swept.values()))) > MAX_CELLS:
         raise ValueError(f"The sweep has {size:,} cells; the limit is {MAX_CELLS:,}. Split it.")
@@ -73,8 +73,8 @@ def build(process: Process, fields: Mapping[str, Any], *rivals: Process) -> Grid
     if unused:
         _refuse_unknown(min(unused), cells)
     # Cells share most of their parts, and some checks are costly.
-    for part in {id(part): part for cell in cells for part in _parts(cell)}.values():
-        _check(part)
+    for part in {id(part): part for cell in cells for part in parts_of(cell)}.values():
+        check_part(part)
 
     return Grid(
         {name: _axis(entries) for name, entries in swept.items()},
@@ -88,7 +88,7 @@ def without_addresses(text: str) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
-def _check_process(process: Any) -> None:
+def check_process(process: Any) -> None:
     if not isinstance(process, Process):
         hint = f" Write {process.__name__}()." if isinstance(process, type) else ""
         raise TypeError(f"process must be a jc.Process, got {checks.show(process)}.{hint}")
@@ -162,15 +162,15 @@ def _assign(part: Any, values: Mapping[str, Any], unused: set[str]) -> Any:
     return part.replace(**{name: _assign(children[name], inner, unused) for name in children})
 
 
-def _parts(part: Part) -> Iterator[Part]:
+def parts_of(part: Part) -> Iterator[Part]:
     """A part and all that nest in it, innermost first."""
     for child in settings(part).values():
         if isinstance(child, Part):
-            yield from _parts(child)
+            yield from parts_of(child)
     yield part
 
 
-def _check(part: Part) -> None:
+def check_part(part: Part) -> None:
     for name, value in settings(part).items():
         if value is REQUIRED:
             raise TypeError(
@@ -181,7 +181,7 @@ def _check(part: Part) -> None:
 
 
 def _refuse_unknown(name: str, cells: list[Process]) -> None:
-    known = list(dict.fromkeys(f for cell in cells for p in _parts(cell) for f in settings(p)))
+    known = list(dict.fromkeys(f for cell in cells for p in parts_of(cell) for f in settings(p)))
     close = difflib.get_close_matches(name, [*known, *RESERVED - {name}], 1)
     hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known) or 'none'}."
     if checks.is_number(vars(type(cells[0])).get(name)):

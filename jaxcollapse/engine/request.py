@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from jaxcollapse import checks
 from jaxcollapse.xla import hardware
 
+from . import fingerprint
 from .metric_set import MetricSet
 
 MAX_ROUNDS = 10**9
@@ -63,9 +65,11 @@ class Request:
             MetricSet.parse(epsilon, metrics),
         )
 
-    def precision(self) -> Any:
+    @contextmanager
+    def precision(self) -> Iterator[None]:
         """A context for all tracing and running. It is local to the thread."""
-        return jax.enable_x64(self.dtype == "float64")
+        with jax.enable_x64(self.dtype == "float64"), fingerprint.traces():
+            yield
 
 
 def check_size(size: int, what: str, remedy: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxcollapse import parts
+from jaxcollapse import checks, parts
 from jaxcollapse.parts import Part, PerCell
 
 
@@ -27,13 +27,21 @@ class Split(NamedTuple):
     structure: Hashable
     arguments: Arguments
 
+    def like(self) -> Arguments:
+        """The arguments' shapes, and their types at the working precision."""
+        canonical = jax.dtypes.canonicalize_dtype
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, canonical(x.dtype)), self.arguments
+        )
+
 
 def split(tree: Sequence[Part]) -> Split:
     leaves, treedef = jax.tree.flatten(list(tree), lambda x: isinstance(x, PerCell))
     arguments, kinds = Arguments([], []), []
     for leaf in leaves:
         own = isinstance(leaf, float | PerCell)
-        array = np.asarray(leaf.array if isinstance(leaf, PerCell) else leaf)
+        array: Any = leaf.array if isinstance(leaf, PerCell) else leaf
+        array = array if checks.is_traced(array) else np.asarray(array)
         (arguments.own if own else arguments.shared).append(array)
         kinds.append((own, array.shape, array.dtype.kind))
     return Split((treedef, tuple(kinds)), arguments)

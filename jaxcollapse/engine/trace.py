@@ -1,7 +1,6 @@
-"""A dry run of one seed, which finds a process's shapes and slips before anything compiles."""
+"""A dry run of one seed, which finds a process's shapes and mistakes before anything compiles."""
 
-import hashlib
-import re
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcollapse import checks, parts
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.tile import ShapeSpec
 from jaxcollapse.xla import lapack
 
-from . import diagnostics
+from . import diagnostics, fingerprint
 from .structure import Arguments, Split, is_builtin, join
 
 
@@ -26,6 +26,7 @@ class TraceInfo(NamedTuple):
         fingerprint: Changes with what the code computes. A notebook can change that through a
             global variable, and must not then get the old kernel.
         lapack: How many calls of LAPACK the code has, in all.
+        closes_over_tracer: Whether the code reads a value that the caller of ``rollout`` traces.
     """
 
     spec: ShapeSpec
@@ -33,10 +34,11 @@ class TraceInfo(NamedTuple):
     faults: dict[str, jax.ShapeDtypeStruct]
     fingerprint: bytes
     lapack: int
+    closes_over_tracer: bool = False
 
     @property
     def columns(self) -> int:
-        """How many numbers a run gives at a stop."""
+        """How many numbers a run gives in a recorded round."""
         return sum(metric.size for metric in self.metrics.values())
 
 
@@ -47,14 +49,21 @@ def trace(cell: Split, dtype: str) -> TraceInfo:
     if not is_builtin(cell.structure):
         return _trace_with_care(cell)
     if (key := (cell.structure, dtype)) not in _builtin:
-        _builtin[key] = _trace(cell)
+        _builtin[key] = _trace(cell)[1]
     return _builtin[key]
 
 
 def _trace_with_care(cell: Split) -> TraceInfo:
     """For code that a user wrote, which may still have the habits of a NumPy loop."""
-    with diagnostics.explained():
-        found, again = _trace(cell), _trace(cell)
+    with diagnostics.explained(), fingerprint.traces():
+        jaxpr, found = _trace(cell)
+        cached = fingerprint.calls_users_functions(jaxpr)
+        with fingerprint.fresh_traces() if cached else nullcontext():
+            again = _trace(cell)[1]
+        if found.fingerprint != again.fingerprint:  # JAX's trace may date from older globals.
+            fingerprint.forget_traces()
+            with fingerprint.traces():
+                found = _trace(cell)[1]
     if found.fingerprint != again.fingerprint:
         raise ValueError(
             "The process computes different numbers each time that it is traced, and all runs "
@@ -65,7 +74,7 @@ def _trace_with_care(cell: Split) -> TraceInfo:
     return found._replace(spec=spec)
 
 
-def _trace(cell: Split) -> TraceInfo:
+def _trace(cell: Split) -> tuple[Any, TraceInfo]:
     found: dict[str, Any] = {}
 
     def one_run(arguments: Arguments, t: Array) -> Any:
@@ -84,12 +93,15 @@ def _trace(cell: Split) -> TraceInfo:
         found["faults"] = _like(faults := dict(process.faults(state)))
         return second, metrics, faults
 
-    traced = jax.make_jaxpr(one_run)(jax.tree.map(np.asarray, cell.arguments), np.int32(1))
-    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced.jaxpr}{found}").encode())
-    for constant in traced.consts:
-        is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return TraceInfo(**found, fingerprint=digest.digest(), lapack=lapack.calls(traced.jaxpr))
+    traced = jax.make_jaxpr(one_run)(cell.like(), np.int32(1))
+    shortcut = type(join(cell.structure, cell.arguments)[1])  # It is traced only in a kernel.
+    untraced = () if parts.is_builtin(shortcut) else (shortcut,)
+    return traced, TraceInfo(
+        **found,
+        fingerprint=fingerprint.of(traced, repr(found), *untraced),
+        lapack=lapack.calls(traced.jaxpr),
+        closes_over_tracer=any(map(checks.is_traced, traced.consts)),
+    )
 
 
 def _like(tree: Any) -> Any:

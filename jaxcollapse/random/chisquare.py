@@ -1,8 +1,9 @@
-"""Chi-square draws without a rejection loop, in which a batch would wait for its slowest run.
+"""Chi-square and gamma draws with no rejection loop, in which a batch waits for its slowest run.
 
 From 8 degrees of freedom on, a normal is mapped through the quantile function. That is a
 polynomial here, right to 3e-7 standard deviations within three of the median and to 1e-5 within
-five. Fewer degrees are added up: an exponential for each two, and a squared normal for an odd one.
+five. Fewer whole degrees are added up: an exponential for each two, and a squared normal for an odd
+one. Any other small shape is raised by four, using Gamma(a) = Gamma(a + 1) U^(1/a).
 """
 
 import math
@@ -18,7 +19,7 @@ from scipy.special import chdtri, gammaincinv, ndtr
 
 from jaxcollapse.xla.fusion import inverse_root
 
-from .transforms import minus_log, polynomial, uniform
+from .transforms import exponential, minus_log, polynomial, uniform
 
 _MANY = 8
 _LEAST = 1e-16  # Stands for the normals that round to 0, about one in 30 million.
@@ -33,7 +34,7 @@ def words_for(df: Any) -> int:
 
 
 def chisquare(df: Any, normal: Array, words: Sequence[Array]) -> Array:
-    """0 for ``df <= 0``, and NaN for a fraction between 0 and 8."""
+    """For whole degrees of freedom, or any from 8 on. It is 0 for ``df <= 0``."""
     if isinstance(df, int) and df < _MANY:
         return _add_up(df, normal, words[: max(df, 0) // 2])
     if isinstance(df, int):
@@ -45,6 +46,21 @@ def chisquare(df: Any, normal: Array, words: Sequence[Array]) -> Array:
 def _either(df: Array, normal: Array, words: Sequence[Array]) -> Array:
     few = jnp.where(df == jnp.floor(df), _add_up(df, normal, words), np.nan)
     return jnp.where(df < _MANY, few, _quantile(jnp.maximum(df, _MANY), normal))
+
+
+def gamma_words(a: Any) -> int:
+    """How many words a gamma draw needs besides its normal."""
+    return _MANY // 2 if isinstance(a, Array) or np.any(np.less(a, _MANY / 2)) else 0
+
+
+@jax.jit
+def gamma(a: Array, normal: Array, words: Sequence[Array]) -> Array:
+    """For any shape ``a``, and differentiable in it. It is 0 for ``a <= 0``."""
+    positive = jnp.where(a <= 0, 1, a)
+    small = positive < _MANY / 2
+    decay = sum(exponential(word) / (positive + k) for k, word in enumerate(words))
+    raised = _quantile(2 * positive + _MANY * small, normal) / 2
+    return jnp.where(a <= 0, 0, jnp.where(small, raised * jnp.exp(-decay), raised))
 
 
 def _add_up(df: Any, normal: Array, words: Sequence[Array]) -> Array:

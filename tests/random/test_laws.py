@@ -41,8 +41,8 @@ def test_chisquare_with_few_degrees(df):
 
 
 def test_chisquare_edges():
-    x = traced_chisquare(jnp.array([0, -1, -2, 2.5]), jnp.ones(4), list(words(3, 4)))
-    np.testing.assert_array_equal(x, [0, 0, 0, np.nan])
+    x = traced_chisquare(jnp.array([0, -1, -2, 0.0]), jnp.ones(4), list(words(3, 4)))
+    np.testing.assert_array_equal(x, 0)
     assert chisquare(1, jnp.zeros(()), []) > 0
 
 
