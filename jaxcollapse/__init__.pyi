@@ -1,4 +1,5 @@
 from . import exact as exact
+from . import models as models
 from .analysis.plots import plot as plot
 from .analysis.slopes import fit_slope as fit_slope
 from .api.rollout import rollout as rollout
@@ -11,12 +12,14 @@ from .experiments.mean.process import MeanEstimation as MeanEstimation
 from .experiments.pac import learners as learners
 from .experiments.pac import problems as problems
 from .experiments.pac.process import RecursiveLearning as RecursiveLearning
-from .experiments.refit.categorical import CategoricalRefit as CategoricalRefit
-from .experiments.refit.gaussian import GaussianRefit as GaussianRefit
-from .experiments.refit.regression import RegressionRefit as RegressionRefit
+from .experiments.refit.process import CategoricalRefit as CategoricalRefit
+from .experiments.refit.process import GaussianRefit as GaussianRefit
+from .experiments.refit.process import RegressionRefit as RegressionRefit
 from .experiments.walk.process import RandomWalk as RandomWalk
 from .loop import schedules as schedules
 from .loop import weightings as weightings
+from .loop.model import Model as Model
+from .loop.retraining import Retraining as Retraining
 from .parts import Part as Part
 from .process import Guide as Guide
 from .process import Metric as Metric

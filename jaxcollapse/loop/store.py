@@ -41,6 +41,11 @@ def padded(batch: Any, length: int) -> Any:
     return batch if length == rows(batch) else jax.tree.map(pad, batch)
 
 
+def repeated(row: Any, length: int) -> Any:
+    """A store with one value in every row."""
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, (length, *jnp.shape(x))), row)
+
+
 def write(store: Any, batch: Any, row: Any) -> Any:
     """The store with a batch written from ``row`` on. A store of integers may become floats."""
 
@@ -51,7 +56,7 @@ def write(store: Any, batch: Any, row: Any) -> Any:
     return jax.tree.map(one, store, batch)
 
 
-def read(store: Any, places: Array) -> Any:
+def read(store: Any, places: Any) -> Any:
     """The examples in some rows, which must exist."""
     return jax.tree.map(lambda x: take(jnp.asarray(x), places), store)
 

@@ -1,6 +1,6 @@
-"""What a model is refitted on: the three workflows of the literature, or a one-step weighting."""
+"""What a model is refitted on: the literature's workflows, a window, or a one-step weighting."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -12,8 +12,8 @@ from jaxcollapse import checks
 from jaxcollapse.parts import Named, parse_named
 
 from . import weightings
-from .contamination import Contamination
-from .weightings import Anchored, Ema, First, Last, OneStep, Optimal, Uniform, Weighting
+from .contamination import Contamination, is_traced
+from .weightings import Anchored, Ema, First, Last, OneStep, Optimal, Uniform, Weighting, Window
 from .weightings.gains import Harmonic
 
 _CHUNK = 2**14
@@ -39,7 +39,7 @@ class Subsample(Named):
 
 _KINDS: tuple[type[Named], ...] = (
     *(Accumulate, Replace, Subsample),
-    *(Uniform, Anchored, Optimal, First, Last, Ema),
+    *(Uniform, Anchored, Optimal, First, Last, Ema, Window),
 )
 
 
@@ -51,16 +51,18 @@ def parse(value: Any) -> Weighting | Subsample:
     return parse_named("workflow", value, {kind.name: kind for kind in _KINDS})
 
 
-def prepare(workflow: Any, contamination: Contamination, rounds: int) -> OneStep | Subsample:
+def prepare(workflow: Any, contamination: Contamination, rounds: int) -> Weighting | Subsample:
     if isinstance(workflow, Subsample):
         return workflow
     prepared = weightings.prepare(workflow, contamination, rounds)
-    if not isinstance(prepared, OneStep):
+    if not isinstance(prepared, OneStep | Window):
         raise ValueError(
-            f"workflow must be a one-step weighting, got {checks.show(str(workflow))}. "
-            "Use a name such as ema:0.1, or a function g(t, alpha)."
+            f"workflow must be a window or a one-step weighting, got {checks.show(str(workflow))}. "
+            "It weights examples, so it has no use for an update of its own. Use a name such as "
+            "ema:0.1, or a function g(t, alpha)."
         )
-    for t, gains in () if isinstance(prepared, Harmonic) else host_gains(prepared, rounds):
+    named = isinstance(prepared, Harmonic | Window) or is_traced(contamination.alpha, prepared)
+    for t, gains in () if named else _stretches(prepared, rounds):
         if (bad := ~((gains >= 0) & (gains <= 1))).any():
             raise ValueError(
                 f"workflow must have gains between 0 and 1, but has {gains[bad][0]:g} in round "
@@ -69,36 +71,50 @@ def prepare(workflow: Any, contamination: Contamination, rounds: int) -> OneStep
     return prepared
 
 
-def host_gains(workflow: Any, rounds: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Stretches of the rounds from 2 on, with their gains. Subsampling's pool accumulates."""
+def gains_on_host(workflow: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """The gains of consecutive stretches of rounds, from 2 on. Subsampling's pool accumulates."""
     weighting: Any = Harmonic(1, 1) if isinstance(workflow, Subsample) else workflow
     memory = weighting.start(np.zeros(1))[1]
+
+    def gains(t: np.ndarray) -> np.ndarray:
+        nonlocal memory
+        found, memory = weighting.gains(memory, t, np.ones(len(t), bool))
+        return found
+
+    return gains
+
+
+def _stretches(workflow: Any, rounds: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    gains = gains_on_host(workflow)
     for first in range(2, rounds + 1, _CHUNK):
         t = np.arange(first, min(first + _CHUNK, rounds + 1), dtype=float)
-        gains, memory = weighting.gains(memory, t, np.ones(len(t), bool))
-        yield t, gains
+        yield t, gains(t)
 
 
 def kind(workflow: Any) -> str:
     """What a prepared workflow amounts to, as far as theory tells them apart.
 
-    Besides the three names: ``first``, ``fading`` (each round keeps some weight) and ``other``.
+    See ``Retraining.kind``.
     """
-    if not isinstance(workflow, Harmonic):
-        return "subsample" if isinstance(workflow, Subsample) else "other"
+    if isinstance(workflow, Subsample | Window):
+        return "subsample" if isinstance(workflow, Subsample) else "window"
+    if not isinstance(workflow, Harmonic) or is_traced(workflow.scale, workflow.rate):
+        return "other"
     known = {(1.0, 1.0): "accumulate", (1.0, 0.0): "replace"}
     return known.get((workflow.scale, workflow.rate), "fading" if workflow.scale else "first")
 
 
-def churn(workflow: Any, alpha: float, rounds: int) -> float:
+def squared_gains(workflow: Any, alpha: float, rounds: int) -> float:
     """A bound on the sum of squared gains over the rounds that natural examples have not undone."""
     if isinstance(workflow, Subsample):
         return 1.0
+    if isinstance(workflow, Window):  # It forgets about as fast as this moving average.
+        workflow = Harmonic(2 / (workflow.width + 1), 0)
     if isinstance(workflow, Harmonic):
         largest = workflow.scale
         total = largest**2 / max(workflow.rate, 1 / rounds)
     else:
-        stretches = [(g.max(), g @ g) for _, g in host_gains(workflow, rounds)] or [(0, 0)]
+        stretches = [(g.max(), g @ g) for _, g in _stretches(workflow, rounds)] or [(0, 0)]
         largest, total = max(stretches)[0], sum(squares for _, squares in stretches)
     b = 1 - alpha
     return float(min(total, largest / (b * (2 - largest * b))) if b else total)

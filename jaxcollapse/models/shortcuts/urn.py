@@ -1,7 +1,8 @@
 """Categorical rounds in which each example costs a look-up or two, however many symbols there are.
 
-A draw from a round's frequencies is a copy of one of its examples. Both shortcuts play one cell at
-a time, with seeds on the last axis.
+A draw from a round's frequencies is a copy of one of its examples, chosen evenly. A fit that weights
+several rounds is a mixture of theirs: choose a round by its weight, and then one of its examples.
+Both shortcuts play one cell at a time, with seeds on the last axis.
 """
 
 from typing import Any, ClassVar, NamedTuple
@@ -11,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse.experiments.refit.base import RefitState
-from jaxcollapse.experiments.refit.frequencies import Fit, fold_in, measure, of_counts
 from jaxcollapse.lanes import take
+from jaxcollapse.loop.retraining import State
+from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.workflows import blend
+from jaxcollapse.models.frequencies import fold_in, measure, of_counts
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random import alias
 from jaxcollapse.random.streams import Draw
@@ -24,6 +26,19 @@ from jaxcollapse.xla.fusion import cond_in_place
 
 _EPOCH = 32
 _MOST_KEPT = 2**19
+
+
+class Fit(NamedTuple):
+    """Under ``subsample`` it has its examples. A shortcut may have measured it already."""
+
+    frequencies: Array
+    examples: Array | None = None
+    metrics: dict[str, Array] | None = None
+
+
+def natural_symbols(table: Any, words: Array) -> Array:
+    """A draw from the truth's alias table for each word."""
+    return alias.outcome(words, take(table, alias.column(words, len(table))), len(table))
 
 
 class _ByExample(Shortcut):
@@ -47,17 +62,21 @@ class _ByExample(Shortcut):
 
     def start(self, tile: Tile) -> Any:
         cell = tile.only_cell
-        examples = cell.natural_symbols(_words(tile, 0, 1))
-        return self.begin(examples, cell), (jnp.zeros(tile.seeds),) * 3
+        examples = natural_symbols(cell.direct.table, _words(tile, 0, 1))
+        own = self.begin(examples, cell)
+        return own, jax.tree.map(jnp.zeros_like, self._measure(own, cell))
 
     def advance(self, carry: Any, t0: Array, t1: Array, tile: Tile) -> Any:
         cell = tile.only_cell
         own = lax.fori_loop(t0 + 1, t1 + 1, lambda t, own: self.play(t, own, tile), carry[0])
-        return own, measure(self.frequencies(own, cell), cell.probabilities)
+        return own, self._measure(own, cell)
 
-    def states(self, carry: Any, t: Array, tile: Tile) -> RefitState:
+    def _measure(self, own: Any, cell: Any) -> dict[str, Array]:
+        return measure(self.frequencies(own, cell), cell.model.truth(), cell.model.with_unseen)
+
+    def states(self, carry: Any, t: Array, tile: Tile) -> State:
         fit = Fit(self.frequencies(carry[0], tile.only_cell), metrics=carry[1])
-        return RefitState(jax.tree.map(lambda x: x[None], fit), ())
+        return State(jax.tree.map(lambda x: x[None], fit), ())
 
 
 class WrightFisher(_ByExample):
@@ -71,11 +90,11 @@ class WrightFisher(_ByExample):
     def play(self, t: Array, own: Array, tile: Tile) -> Array:
         cell, words = tile.only_cell, _words(tile, 0, t)
         places = _places(alias.below(words, cell.n))
-        if not cell.origins:
+        if not cell.mixed:
             return take(own.ravel(), places)
-        natural = uniform(_words(tile, 1, t)) < cell.complement
-        size = len(cell.table)
-        table = jnp.concatenate([cell.table.astype(np.int32), own.ravel()])
+        natural = uniform(_words(tile, 1, t)) < cell.contamination.complement
+        size = len(cell.direct.table)
+        table = jnp.concatenate([cell.direct.table.astype(np.int32), own.ravel()])
         entries = _apart(table, jnp.where(natural, alias.column(words, size), size + places), t)
         return jnp.where(natural, alias.outcome(words, entries.astype(np.uint32), size), entries)
 
@@ -104,8 +123,8 @@ class Urn(_ByExample):
 
     def begin(self, examples: Array, cell: Any) -> _Urn:
         epoch, (n, seeds) = min(_EPOCH, _MOST_KEPT // cell.n), examples.shape
-        size = len(cell.table)
-        table = jnp.pad(cell.table.astype(np.int32), (-size % seeds, 0)).reshape(-1, seeds)
+        size = len(cell.direct.table)
+        table = jnp.pad(cell.direct.table.astype(np.int32), (-size % seeds, 0)).reshape(-1, seeds)
         blank = jnp.zeros((size + epoch * n + len(table), seeds), np.int32)
         # In a loop, these are written in place; a plain update would be padded entry by entry.
         entries = lax.fori_loop(
@@ -120,7 +139,7 @@ class Urn(_ByExample):
 
     def play(self, t: Array, own: _Urn, tile: Tile) -> _Urn:
         cell = tile.only_cell
-        n, size, epoch = cell.n, len(cell.table), len(own.bounds)
+        n, size, epoch = cell.n, len(cell.direct.table), len(own.bounds)
 
         def new_epoch(urn: _Urn) -> _Urn:
             table = jax.vmap(lambda p: alias.traced_table(p, size), 1, 1)(urn.frequencies)
@@ -130,7 +149,7 @@ class Urn(_ByExample):
         slot = (t - 1) % epoch
         frequencies, entries, bounds, memory = cond_in_place(slot == 0, new_epoch, own)
         words, u = _words(tile, 0, t), uniform(_words(tile, 1, t))
-        limits = jnp.where(bounds < 1, cell.complement + cell.alpha * bounds, 1)
+        limits = jnp.where(bounds < 1, cell.contamination.complement + cell.alpha * bounds, 1)
         recent, column = u >= limits[0], alias.column(words, size)
         if self.even:
             source = jnp.minimum((u - limits[0]) * (slot / (1 - limits[0])), slot - 1)
@@ -138,13 +157,13 @@ class Urn(_ByExample):
             source = sum(((u >= limit).astype(float) for limit in limits[1:]), jnp.zeros(()))
         row = size + source.astype(np.int32) * n + alias.below(words, n)
         places = _places(jnp.where(recent, row, column))
-        if cell.origins:
-            places = jnp.where(u < cell.complement, entries.size - size + column, places)
+        if cell.mixed:
+            places = jnp.where(u < cell.contamination.complement, entries.size - size + column, places)
         found = _apart(entries, places, t)
         examples = jnp.where(recent, found, alias.outcome(words, found.astype(np.uint32), size))
-        gain, memory = cell.gain(memory, t.astype(float))
+        gain, memory = one_gain(cell.workflow, memory, t.astype(float))
         return _Urn(
-            fold_in(frequencies, _count(examples, cell), n, gain),
+            fold_in(frequencies, of_counts(_count(examples, cell), n), gain),
             lax.dynamic_update_slice_in_dim(entries, examples, size + slot * n, 0),
             jnp.where(jnp.arange(epoch) <= slot, blend(bounds, 0, gain), 1),
             memory,
@@ -170,5 +189,5 @@ def _apart(table: Array, places: Array, t: Array) -> Array:
 
 def _count(symbols: Array, cell: Any) -> Array:
     seeds = symbols.shape[-1]
-    at = jnp.zeros(len(cell.probabilities) * seeds, np.int32).at[_places(symbols).ravel()]
+    at = jnp.zeros(len(cell.model.truth()) * seeds, np.int32).at[_places(symbols).ravel()]
     return at.add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(-1, seeds)

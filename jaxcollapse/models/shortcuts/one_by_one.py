@@ -12,12 +12,6 @@ from jaxcollapse.random.streams import Draw
 from jaxcollapse.tile import Tile
 
 
-class Wide(Shortcut):
-    """The plain way, on enough seeds at once to hide the overhead of a step with many passes."""
-
-    tile_shape = 8, 1024
-
-
 class OneByOne(Shortcut):
     """The plain step, with each round's numbers drawn as it comes and all at once.
 

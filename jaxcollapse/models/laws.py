@@ -66,13 +66,25 @@ def parse(value: Any) -> Uniform | np.ndarray:
     return given
 
 
-def prepare(law: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities, and their alias table."""
-    return _with_table((law.weights() if isinstance(law, Uniform) else law).tobytes())
+def normalised(law: Any) -> np.ndarray:
+    """The probabilities, summing to 1 in float64."""
+    weights = law.weights() if isinstance(law, Uniform) else law
+    return weights / weights.sum()
+
+
+def alias_table(probabilities: np.ndarray) -> np.ndarray:
+    return _table(probabilities.tobytes())
 
 
 @lru_cache(maxsize=4)
-def _with_table(data: bytes) -> tuple[np.ndarray, np.ndarray]:
+def _table(data: bytes) -> np.ndarray:
     """Cached, since every cell of a sweep asks."""
-    weights = np.frombuffer(data)
-    return weights / weights.sum(), alias.table(alias.padded(weights))
+    return alias.table(alias.padded(np.frombuffer(data)))
+
+
+def check_symbols(rows: Any, symbols: int) -> None:
+    """Refuse a data set whose rows the counts would drop."""
+    if np.ndim(rows) != 1 or not np.isin(rows, np.arange(symbols)).all():
+        raise ValueError(
+            f"natural must be a list of symbols from 0 to {symbols - 1:,}, got {checks.show(rows)}."
+        )

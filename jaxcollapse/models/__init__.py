@@ -1,0 +1,5 @@
+"""Built-in models for ``jc.Retraining``. They are listed in ``__init__.pyi``, and load on use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,147 @@
+"""Linear regression: least squares, its minimum-norm solution, and ridge."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcollapse import checks
+from jaxcollapse.loop.model import DirectRounds, Model
+from jaxcollapse.loop.retraining import Retraining
+from jaxcollapse.process import Guide, Metric
+from jaxcollapse.random.rng import Rng
+from jaxcollapse.xla.fusion import dot
+from jaxcollapse.xla.lapack import one_at_a_time
+
+from . import matrices
+from .shortcuts import ridge as shortcuts
+from .theory import risk
+
+_SIGMA = 1e-12, 1e12  # Squared errors must fit float32.
+
+
+class Ridge(Model):
+    """``y = x . w + noise``, fitted by minimising ``sum(weights (y - x . w)^2) + penalty |w|^2``.
+
+    Covariates are independent normals, and the parameters are ``w``. A synthetic label gets new
+    noise. Without a penalty, the fit is the shortest of the best ones, so ``d`` may exceed ``n``.
+    The metric is ``excess_risk``, ``sum(spectrum (w - coefficients)^2)``.
+
+    Attributes:
+        d: The number of covariates.
+        penalty: The ridge, on the scale of one example's squared error.
+        sigma: The standard deviation of the noise.
+        design: Whether each round draws ``fresh`` covariates, or a run keeps its first (``fixed``).
+        coefficients: The true ``w``: a vector, or its length if all entries are equal.
+        spectrum: The covariates' variances: a number or a vector.
+        decay: Multiplies the k-th variance by ``k ** -decay``.
+        warm_start: Without a penalty, take the best fit that is nearest to the last one, as
+            gradient descent from it would.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> examples = np.array([[1.0, 1.0]]), np.array([4.0])
+        >>> jc.models.Ridge(d=2).fit(examples, np.ones(1), None, None).round(4).tolist()
+        [2.0, 2.0]
+    """
+
+    name = "ridge"
+    d: int
+    penalty: float = 0.0
+    sigma: float = 1.0
+    design: str = "fresh"
+    coefficients: np.ndarray | float = 1.0
+    spectrum: np.ndarray | float = 1.0
+    decay: float = 0.0
+    warm_start: bool = False
+
+    def truth(self) -> Any:
+        scale = 1 if np.ndim(self.coefficients) else self.d**-0.5
+        return self.coefficients * np.full(self.d, scale)
+
+    def variances(self) -> Any:
+        return self.spectrum * np.arange(1.0, self.d + 1) ** -self.decay
+
+    def covariates(self, n: int, rng: Rng) -> Array:
+        return jnp.sqrt(self.variances()) * rng.normal((n, self.d))
+
+    def label(self, params: Array, x: Array, rng: Rng) -> Array:
+        return dot(self._checked(x), params) + self.sigma * rng.normal(len(x))
+
+    def fixed_design(self) -> bool:
+        return self.design == "fixed"
+
+    def statistics(self, examples: Any, weights: Array) -> Array:
+        """A triangular root of the weighted moments of ``[x, y]``, which would lose more digits."""
+        x, y = examples
+        return _triangle(jnp.sqrt(weights)[:, None] * jnp.column_stack([self._checked(x), y]))
+
+    def merge(self, old: Array, new: Array, share: Array) -> Array:
+        return _triangle(jnp.vstack([jnp.sqrt(1 - share) * old, jnp.sqrt(share) * new]))
+
+    def estimate(self, statistics: Array, previous: Any, rng: Rng) -> Array:
+        warm = self.warm_start and previous is not None
+        origin = jnp.where(self.penalty > 0, 0, previous) if warm else jnp.zeros(self.d)
+        x, y = statistics[:, :-1], statistics[:, -1]
+        return origin + _solve(x, y - dot(x, origin), jnp.asarray(self.penalty))
+
+    def observe(self, params: Array) -> dict[str, Array]:
+        return {"excess_risk": jnp.sum(self.variances() * (params - self.truth()) ** 2)}
+
+    def _checked(self, x: Array) -> Array:
+        if x.shape[1:] != (self.d,):
+            raise ValueError(f"natural must have x of shape (rows, {self.d}), got {x.shape}. Set d.")
+        return x
+
+    def check(self) -> None:
+        checks.integer("d", self.d, 1, matrices.MAX_DIMENSION)
+        checks.choice("design", self.design, ("fixed", "fresh"))
+        checks.number("penalty", self.penalty, 0)
+        checks.number("decay", self.decay, 0, 4)
+        if checks.is_traced(self.sigma) or self.sigma != 0:
+            checks.number("sigma", self.sigma, *_SIGMA)
+        for name in ("coefficients", "spectrum"):
+            if (shape := np.shape(getattr(self, name))) not in ((), (self.d,)):
+                raise ValueError(f"{name} must be a number or have d={self.d} entries, got {shape}.")
+        if not checks.is_traced(self.spectrum) and np.min(self.spectrum) <= 0:
+            raise ValueError(f"spectrum must be positive, got {np.min(self.spectrum):g}.")
+
+    def describe(self, loop: Retraining) -> dict[str, Metric]:
+        index = risk.tail_index(self, loop)
+        label = "excess risk, E‖wₜ − w‖²"
+        return {"excess_risk": Metric(label, 0, heavy=not index > 4, tail_index=index, log=True)}
+
+    def exact(self, loop: Retraining, t: np.ndarray) -> dict[str, np.ndarray]:
+        return {"excess_risk": risk.excess_risk(self, loop, t)}
+
+    def guides(self, loop: Retraining, t: np.ndarray) -> dict[str, Guide]:
+        floor = risk.lower_bound(self, loop, t)
+        known = floor is not None
+        return {"excess_risk_at_least": Guide("excess_risk", "lower bound", floor)} if known else {}
+
+    def shortcut(self, loop: Retraining) -> DirectRounds | None:
+        return shortcuts.choose(self, loop)
+
+    def needs_float64(self, loop: Retraining, rounds: int) -> bool:
+        """Noise must show beside the signal, and the weakest covariate beside the strongest."""
+        variances = self.variances()
+        signal = math.sqrt(variances @ self.truth() ** 2)
+        return bool(0 < self.sigma < 1e-3 * signal or variances.min() < 1e-4 * variances.max())
+
+
+@one_at_a_time
+def _triangle(rows: Array) -> Array:
+    """A square ``R`` with ``R^T R = rows^T rows``."""
+    root = jnp.linalg.qr(rows, "r")
+    return jnp.pad(root, [(0, rows.shape[1] - len(root)), (0, 0)])
+
+
+@one_at_a_time
+def _solve(x: Array, y: Array, penalty: Array) -> Array:
+    """The ridge solution. Singular values that are only rounding count as 0."""
+    left, values, right = jnp.linalg.svd(x, full_matrices=False)
+    real = values > 8 * math.sqrt(len(values)) * jnp.finfo(values.dtype).eps * values[0]
+    factors = jnp.where(real, values, 0) / jnp.where(real, values**2 + penalty, 1)
+    return dot(factors * dot(y, left), right)
