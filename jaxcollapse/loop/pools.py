@@ -27,7 +27,9 @@ class Batch(NamedTuple):
     def normalised(self) -> Array:
         """Weights that sum to 1: equal ones if all are 0, so that whatever follows is finite."""
         total = self.weights.sum()
-        return jnp.where(total > 0, self.weights, 1) / jnp.where(total > 0, total, len(self.weights))
+        return jnp.where(total > 0, self.weights, 1) / jnp.where(
+            total > 0, total, len(self.weights)
+        )
 
     def padded(self, length: int) -> "Batch":
         spare = length - len(self.weights)

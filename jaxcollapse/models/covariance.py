@@ -1,10 +1,9 @@
 """A covariance, checked and reduced to variances along principal axes."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 
 MAX_DIMENSION = 100_000
 MAX_FULL_DIMENSION = 4096
@@ -30,7 +29,7 @@ def principal(covariance: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray | 
         )
     if covariance.ndim == 2 and d > 1:
         checks.integer("d", d, 1, MAX_FULL_DIMENSION)
-        variances, axes = _decompose(covariance.astype(float).tobytes(), d)
+        variances, axes = _decompose(covariance.astype(float))
     else:
         variances, axes = np.broadcast_to(covariance.ravel(), d).astype(float), None
     if variances.min() < 0:
@@ -43,10 +42,9 @@ def principal(covariance: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray | 
     return variances, axes
 
 
-@lru_cache(maxsize=2)
-def _decompose(data: bytes, d: int) -> tuple[np.ndarray, np.ndarray]:
+@by_contents
+def _decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cached, since every cell of a sweep asks."""
-    matrix = np.frombuffer(data).reshape(d, d)
     if (skew := np.abs(matrix - matrix.T)).max() > _ROUNDING * np.abs(matrix).max():
         i, j = np.unravel_index(skew.argmax(), skew.shape)
         raise ValueError(
@@ -58,4 +56,5 @@ def _decompose(data: bytes, d: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"covariance must be positive semi-definite, but has the eigenvalue {variances[0]:g}."
         )
-    return np.where(variances > d * np.finfo(float).eps * variances[-1], variances, 0), axes
+    rounding = len(matrix) * np.finfo(float).eps * variances[-1]
+    return np.where(variances > rounding, variances, 0), axes

@@ -1,11 +1,11 @@
 """The true probabilities of a categorical model's symbols."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 from jaxcollapse.parts import Named, parse_named
 from jaxcollapse.random import alias
 
@@ -72,14 +72,10 @@ def normalised(law: Any) -> np.ndarray:
     return weights / weights.sum()
 
 
+@by_contents
 def alias_table(probabilities: np.ndarray) -> np.ndarray:
-    return _table(probabilities.tobytes())
-
-
-@lru_cache(maxsize=4)
-def _table(data: bytes) -> np.ndarray:
     """Cached, since every cell of a sweep asks."""
-    return alias.table(alias.padded(np.frombuffer(data)))
+    return alias.table(alias.padded(probabilities))
 
 
 def check_symbols(rows: Any, symbols: int) -> None:

@@ -92,7 +92,9 @@ class Ridge(Model):
 
     def _checked(self, x: Array) -> Array:
         if x.shape[1:] != (self.d,):
-            raise ValueError(f"natural must have x of shape (rows, {self.d}), got {x.shape}. Set d.")
+            raise ValueError(
+                f"natural must have x of shape (rows, {self.d}), got {x.shape}. Set d."
+            )
         return x
 
     def check(self) -> None:
@@ -104,7 +106,9 @@ class Ridge(Model):
             checks.number("sigma", self.sigma, *_SIGMA)
         for name in ("coefficients", "spectrum"):
             if (shape := np.shape(getattr(self, name))) not in ((), (self.d,)):
-                raise ValueError(f"{name} must be a number or have d={self.d} entries, got {shape}.")
+                raise ValueError(
+                    f"{name} must be a number or have d={self.d} entries, got {shape}."
+                )
         if not checks.is_traced(self.spectrum) and np.min(self.spectrum) <= 0:
             raise ValueError(f"spectrum must be positive, got {np.min(self.spectrum):g}.")
 

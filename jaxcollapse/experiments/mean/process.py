@@ -9,13 +9,13 @@ from jax import Array
 from scipy.special import gammaincc
 
 from jaxcollapse import checks
-from jaxcollapse.experiments import covariance
 from jaxcollapse.loop import schedules, weightings
 from jaxcollapse.loop.contamination import Contamination, is_traced
 from jaxcollapse.loop.origins import Origins
 from jaxcollapse.loop.weightings import OneStep, Window
 from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.weightings.gains import Harmonic
+from jaxcollapse.models import covariance
 from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived
 from jaxcollapse.process import Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng

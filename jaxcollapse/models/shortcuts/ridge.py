@@ -3,8 +3,8 @@
 The fit depends on a round's examples only through those two. For ``k`` standard normal rows,
 ``X^T X = L L^T`` is Wishart with ``k`` degrees of freedom, and given that, ``X^T noise`` is ``L z``
 for a standard normal ``z``. Least squares commutes with shifting the truth and scaling the
-covariates or the noise, so all this is done for a truth of 0 and unit variances. Only a fixed design
-with mixed origins needs its rows, since it matters which of them get natural labels.
+covariates or the noise, so all this is done for a truth of 0 and unit variances. Only a fixed
+design with mixed origins needs its rows, since it matters which of them get natural labels.
 """
 
 from typing import TYPE_CHECKING, Any, NamedTuple

@@ -1,7 +1,7 @@
 """Categorical rounds in which each example costs a look-up or two, however many symbols there are.
 
-A draw from a round's frequencies is a copy of one of its examples, chosen evenly. A fit that weights
-several rounds is a mixture of theirs: choose a round by its weight, and then one of its examples.
+A draw from a round's frequencies is a copy of one of its examples, chosen evenly. A fit that
+weights several rounds is a mixture of theirs: choose a round by its weight, and then an example.
 Both shortcuts play one cell at a time, with seeds on the last axis.
 """
 
@@ -158,7 +158,9 @@ class Urn(_ByExample):
         row = size + source.astype(np.int32) * n + alias.below(words, n)
         places = _places(jnp.where(recent, row, column))
         if cell.mixed:
-            places = jnp.where(u < cell.contamination.complement, entries.size - size + column, places)
+            places = jnp.where(
+                u < cell.contamination.complement, entries.size - size + column, places
+            )
         found = _apart(entries, places, t)
         examples = jnp.where(recent, found, alias.outcome(words, found.astype(np.uint32), size))
         gain, memory = one_gain(cell.workflow, memory, t.astype(float))

@@ -42,9 +42,9 @@ def tail_index(model: "Ridge", loop: Retraining) -> float:
         return (model.d - rows + 1) / 2 if steady and not loop.keep_first else math.nan
     if model.fixed_design() and subsamples:
         rows = (1 - 1 / math.e) * rows - 1.5 * math.sqrt(rows)  # Distinct ones, at worst.
-    elif loop.mixed and not model.fixed_design() and (subsamples or loop.kind == "replace"):
-        if rows < model.d + 2 or _leverage(rows, model.d) > 0.5:
-            return math.nan  # Errors can compound.
+    remixed = loop.mixed and not model.fixed_design() and (subsamples or loop.kind == "replace")
+    if remixed and (rows < model.d + 2 or _leverage(rows, model.d) > 0.5):
+        return math.nan  # Errors can compound.
     return (rows - model.d + 1) / 2
 
 
