@@ -60,8 +60,9 @@ def natural_count(loop: "Retraining", rng: Rng) -> Any:
 def natural(loop: "Retraining", n: int, design: Any, rng: Rng) -> Any:
     """``n`` natural examples. A fixed ``design`` gets new labels if the model has a truth."""
     model, source = loop.model, "natural"
-    if loop.natural is not None:
-        found = loop.natural(n, rng) if design is None else design
+    given: Any = loop.natural
+    if given is not None:
+        found = given(n, rng) if design is None else design
     elif is_supervised(model):
         x = model.covariates(n, rng) if design is None else design[0]
         found, source = (x, model.label(_truth(model), x, rng)), _named(model, "label")

@@ -42,7 +42,7 @@ class Fit(NamedTuple):
     kept: Any
     earlier: Any
     design: Any
-    invalid: Array | None
+    invalid: Any
 
 
 class State(NamedTuple):

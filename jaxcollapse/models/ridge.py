@@ -121,9 +121,9 @@ class Ridge(Model):
         return {"excess_risk": risk.excess_risk(self, loop, t)}
 
     def guides(self, loop: Retraining, t: np.ndarray) -> dict[str, Guide]:
-        floor = risk.lower_bound(self, loop, t)
-        known = floor is not None
-        return {"excess_risk_at_least": Guide("excess_risk", "lower bound", floor)} if known else {}
+        if (floor := risk.lower_bound(self, loop, t)) is None:
+            return {}
+        return {"excess_risk_at_least": Guide("excess_risk", "lower bound", floor)}
 
     def shortcut(self, loop: Retraining) -> DirectRounds | None:
         return shortcuts.choose(self, loop)

@@ -59,7 +59,7 @@ class Refit(Retraining):
         return Retraining.needs_float64(self._with_model(), rounds)
 
     def prepare(self, rounds: int) -> Self:
-        return Retraining.prepare(self._with_model(), rounds)  # type: ignore[return-value]
+        return Retraining.prepare(self._with_model(), rounds)
 
 
 class GaussianRefit(Refit):

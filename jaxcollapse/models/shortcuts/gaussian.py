@@ -78,9 +78,8 @@ class Wishart(subsample.Subsampling):
         m, n = self._algebra, loop.sizes.first
         mean = scaled(n**-0.5, m.normal(rng))
         root = scaled(n**-0.5, m.wishart_root(n - 1, rng))
-        return self._of_one_round(
-            *m.materialise((mean, root if self.keeps_root else m.square(root))), n
-        )
+        mean, spread = m.materialise((mean, root if self.keeps_root else m.square(root)))
+        return self._of_one_round(mean, spread, n)
 
     def update(self, loop: Retraining, fit: Fit, gain: Array, rng: Rng) -> Fit:
         m, n = self._algebra, loop.sizes.at(rng.round)
