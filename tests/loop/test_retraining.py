@@ -1,6 +1,5 @@
 """The loop's fields in combination, against a NumPy loop that keeps every example in a list."""
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import LIMIT
