@@ -21,7 +21,7 @@ NEVER = 2**30
 MAX_RECORDED = 2**22
 
 _NOTES = 2**21  # Of a tile, over recorded rounds, cells and seeds.
-_SCRATCH_BYTES = 2**28  # Of a CPU core's lanes. An accelerator's get 32 times as much.
+_SCRATCH_BYTES = 2**28  # Of a CPU core's lanes. An accelerator's get a fifth of its memory.
 _WIDE_DRAW = 16  # Calls of the generator.
 _BEGIN, _EVENT, _ROUND = range(3)  # Sites of random words.
 
@@ -72,6 +72,8 @@ class Lookahead(Shortcut):
     its lane's large *scratch*. Draws must be made from bits.
     """
 
+    suits_accelerator = False  # Each event is many small launches.
+
     lanes: int
     rounds: np.ndarray
     record: np.ndarray = derived()  # Padded with NEVER.
@@ -113,7 +115,7 @@ class Lookahead(Shortcut):
         begun = _draw_and_map(lambda rng: self.begin(process, rng), tile.streams, zero, _BEGIN)
         blank = self.scratch(process)
         size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(blank))
-        fitting = _SCRATCH_BYTES * min(tile.platform.scale, 32) // size
+        fitting = int(_SCRATCH_BYTES if tile.platform.is_cpu else tile.platform.memory / 5) // size
         width = max(1, min(self.lanes * tile.platform.scale, runs // 8, fitting))
 
         def play(run: Array, fresh: Array, count: Array, state: Any, scratch: Any) -> Event:

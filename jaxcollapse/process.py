@@ -153,6 +153,9 @@ class Shortcut(Part, overridable=True):
     tile_shape: ClassVar[tuple[int, int] | None] = None
     """The most cells and seeds to run together on a CPU core. By default, what fits its cache."""
 
+    suits_accelerator: ClassVar[bool] = True
+    """If False, a sweep that names no ``device`` stays on the CPU."""
+
     def recording(self, record: np.ndarray) -> Self:
         """A copy that knows the recorded rounds, if it needs to (on the host)."""
         return self
@@ -167,7 +170,7 @@ class Shortcut(Part, overridable=True):
 
     def states(self, carry: Any, t: Array, tile: "Tile") -> Any:
         """What ``observe`` reads after round ``t``, with cells first and seeds last."""
-        return carry.states
+        return tile.laid_out(carry.states)
 
     def switch(self, carry: Any, tile: "Tile") -> Switch | None:
         """The same for all rounds at once, if it can be put so. Dense records then cost little."""

@@ -16,7 +16,10 @@ from jax import Array, lax
 
 from .random.rng import Rng
 from .random.streams import Draw, Streams
-from .xla.fusion import cond_in_place
+from .random.unrolled import UnrolledDraws
+from .runs import start_run, step_run
+from .xla import unrolled
+from .xla.fusion import cells_innermost, cond_in_place
 from .xla.hardware import Platform
 
 BLOCK = 32
@@ -27,13 +30,17 @@ _LARGE_LEAF = 16
 
 
 class ShapeSpec(NamedTuple):
-    """What one run of a process draws and keeps, and whether its steps or metrics call LAPACK."""
+    """What one run of a process draws and keeps, and whether its steps or metrics call LAPACK.
+
+    ``unroll`` is how many rounds an accelerator plays in one launch: see ``xla.unrolled``.
+    """
 
     start_draws: tuple[Draw, ...]
     step_draws: tuple[Draw, ...]
     state: Any
     lapack_steps: bool = False
     lapack_metrics: bool = False
+    unroll: int = 1
 
     @property
     def words_per_round(self) -> int:
@@ -46,7 +53,10 @@ class ShapeSpec(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """The plain carry: every state, and the draws of the block that follows round ``after``."""
+    """The plain carry: every state, and the draws of the block that follows round ``after``.
+
+    An unrolled tile keeps no draws, since making them again costs less than storing them.
+    """
 
     states: Any
     draws: list[Array]
@@ -83,6 +93,16 @@ class Tile:
     def step_draws(self) -> tuple[Draw, ...]:
         """What ``step`` asks of its ``rng``, in order."""
         return self._spec.step_draws
+
+    @property
+    def block(self) -> int:
+        """The rounds in a block of draws."""
+        return self._spec.block
+
+    @property
+    def unrolled(self) -> bool:
+        """Whether ``steps`` keeps the state in an accelerator's registers for many rounds."""
+        return self._spec.unroll > 1
 
     @property
     def only_cell(self) -> Any:
@@ -132,19 +152,18 @@ class Tile:
 
     def start(self) -> Runs:
         """Play ``start`` in every run."""
-        first = jnp.int32(self.process.first_round)
         draws = [self.streams.first(d, site) for site, d in enumerate(self._spec.start_draws)]
         states = self.map_runs(
-            lambda p, _, d: self._cast(p.start(Rng(first, d))),
+            lambda process, _, draws: start_run(process, draws, self._spec.state),
             None,
             draws,
             lapack=self._spec.lapack_steps,
         )
-        return self.resume(states)
+        return self.resume(self.laid_out(states))
 
     def resume(self, states: Any) -> Runs:
         """The plain carry for some states, with nothing drawn yet."""
-        blank = [jnp.zeros_like(draw) for draw in self.draws(jnp.int32(0))]
+        blank = [] if self.unrolled else list(map(jnp.zeros_like, self.draws(jnp.int32(0))))
         return Runs(states, blank, jnp.int32(-1))
 
     def draws(self, after: Array) -> list[Array]:
@@ -164,11 +183,17 @@ class Tile:
             t, (states, draws, drawn) = loop
             after = t - t % block
             end = jnp.minimum(after + block, t1)
-            draws = cond_in_place(drawn != after, lambda _: self.draws(after), draws)
             rounds = after + 1 + jnp.arange(block, dtype=np.int32)
+            if self.unrolled:
+                return end, Runs(play(states, self.draws(after), rounds, t, end), [], after)
+            draws = cond_in_place(drawn != after, lambda _: self.draws(after), draws)
             return end, Runs(play(states, draws, rounds, t, end), draws, after)
 
         return lax.while_loop(lambda loop: loop[0] < t1, within_block, (t0, runs))[1]
+
+    def laid_out(self, states: Any) -> Any:
+        """The same arrays, in the order in memory that ``steps`` keeps them in."""
+        return cells_innermost(states) if self.unrolled else states
 
     def arrange(self, states: Any) -> Any:
         """States as ``step`` takes them: large arrays have their seeds right after their cells.
@@ -186,12 +211,14 @@ class Tile:
         """Play round ``t`` on the given draws, in states that are ``arrange``d."""
 
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
-            return self._cast(process.step(state, t.astype(float), Rng(t, draws)))
+            return step_run(process, state, t, draws, self._spec.state)
 
         return self.map_runs(one_run, states, draws, self._axes, self._spec.lapack_steps)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
+        if self.unrolled:
+            return runs._replace(states=self._unrolled_steps(runs.states, t0, t1))
         return self.blocks(runs, t0, t1, self.play_steps)
 
     def play_steps(
@@ -206,6 +233,22 @@ class Tile:
             return self.seeds_last(lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states)))
 
         return cond_in_place(t0 < t1, play, states)
+
+    def _unrolled_steps(self, states: Any, t0: Array, t1: Array) -> Any:
+        def step(process: Any, states: Any, draws: list[Array], t: Array) -> Any:
+            run = partial(step_run, process, like=self._spec.state)
+            return jax.vmap(run, (-1, None, -1), -1, axis_size=self.seeds)(states, t, draws)
+
+        def step_cells(states: Any, draws: list[Array], t: Array) -> Any:
+            return self.map_cells(partial(step, t=t), states, draws)
+
+        draws = UnrolledDraws(self.streams, self.step_draws, self.block, self.cells)
+        advance = partial(unrolled.advance, draws=draws, block=self._spec.unroll, t0=t0, t1=t1)
+        if self.cells > 1:
+            return advance(step_cells, states, lay_out=cells_innermost)
+        # XLA does not fuse across the reshapes that an axis of length 1 would bring.
+        states = advance(partial(step, self.only_cell), jax.tree.map(lambda x: x[0], states))
+        return jax.tree.map(lambda x: x[None], states)
 
     def _in_turn(self, function: Callable[..., Any], states: Any, draws: Any, axes: Any) -> Any:
         def move(tree: Any, how: Callable[[Array, int], Array]) -> Any:
@@ -222,6 +265,3 @@ class Tile:
     @property
     def _axes(self) -> Any:
         return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._spec.state)
-
-    def _cast(self, state: Any) -> Any:
-        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, self._spec.state)

@@ -1,35 +1,27 @@
-"""Which cells run together, in tiles of what shape, and in batches of how many seeds."""
+"""Which cells run together under one kernel, and in batches of how many seeds."""
 
-import dataclasses
 import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxcollapse.process import Process, applicable
-from jaxcollapse.xla import hardware as hardwares
+from jaxcollapse.process import Process, Shortcut, applicable
 from jaxcollapse.xla.hardware import Hardware
 
-from .kernel import Kernel, Sides, carry_bytes, shapes_of
+from . import placement, tiling
+from .kernel import Kernel, Sides
 from .request import Request
 from .structure import Arguments, Split, split
-from .trace import TraceInfo, trace
+from .trace import trace
 
-CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 80, 104, 128)
-SEED_COUNTS = tuple(32 * 4**k for k in range(9))
-
-# These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
-_TILE_STATE_BYTES = 2**18
-_TILE_DRAW_BYTES = 2**19
-MAX_RUN_BYTES = 2**25
 _TASK_UPDATES = 2**31
 _TASK_REPORTS = 2**18
 _TASK_SEEDS = 2**30  # A kernel counts them in 32 bits.
-_COPIES = 16  # Of a tile's carry that an accelerator must have room for, to leave XLA its own.
 
 
 class Chunk(NamedTuple):
@@ -60,12 +52,12 @@ class Plan(NamedTuple):
 
 
 def chunk_columns(chunk: Chunk) -> int:
-    """How many numbers one run of each cell gives at a stop."""
+    """How many numbers one run of each cell gives in a recorded round."""
     return len(chunk.cells) * chunk.kernel.columns
 
 
 def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Plan:
-    hardware, chunks = hardwares.describe(request.devices), []
+    chunks = []
     with request.precision():
         sides = tuple([cell.prepare(request.rounds) for cell in cells] for cells in sides)
         shortcuts = [
@@ -78,32 +70,34 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             for cell, own in zip(zip(*sides), shortcuts)
         ]
         groups = _groups(splits)
-        for group in groups:
-            first = splits[group[0]]
-            traces = tuple(trace(side, request.dtype) for side in first)
-            needs = [(found, s.tile_shape) for found, s in zip(traces, shortcuts[group[0]])]
-            most_cells = min(_most_cells(*need) for need in needs)
-            pieces = np.array_split(group, math.ceil(len(group) / most_cells))
-            width = next(n for n in CELL_COUNTS if n >= len(pieces[0]))
-            # With few seeds, there must still be a task for every worker.
+        needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
+        hardware = placement.choose(request, list(zip(map(len, groups), needs)))
+        for group, own in zip(groups, needs):
+            pieces = np.array_split(group, math.ceil(len(group) / min(map(tiling.most_cells, own))))
+            width = next(n for n in tiling.CELL_COUNTS if n >= len(pieces[0]))
             shares = math.ceil(len(hardware.workers) / (len(pieces) * len(groups))) * request.hosts
-            enough = next((n for n in SEED_COUNTS if n >= len(request.seeds) / shares), 2**30)
-            if len(request.seeds) <= enough * (shares - 1) and enough > SEED_COUNTS[1]:
-                enough //= 4
-            most_seeds = min(_most_seeds(found, width, shape) for found, shape in needs)
-
-            shared = [list(map(_working_precision, side.arguments.shared)) for side in first]
-            stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
-            structures = tuple(side.structure for side in first)
-            fingerprint = b"".join(found.fingerprint for found in traces)
-            seeds = min(most_seeds * hardware.platform.scale, enough)
+            seeds = min(tiling.most_seeds(side, width) for side in own) * hardware.platform.scale
             kernel = Kernel(
-                structures, fingerprint, width, seeds, hardware.platform, reduce, traces
+                tuple(side.cell.structure for side in own),
+                b"".join(side.found.fingerprint for side in own),
+                width,
+                min(seeds, tiling.enough_seeds(len(request.seeds), shares)),
+                hardware.platform,
+                reduce,
+                tuple(side.found for side in own),
             )
             _check_comparable(kernel)
-            kernel = _fit_memory(kernel, stacks[0], hardware.platform.memory)
+            shared = [list(map(_working_precision, side.cell.arguments.shared)) for side in own]
+            stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
+            if not hardware.platform.is_cpu:
+                kernel = tiling.for_accelerator(kernel, own, stacks[0])
             chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
     return Plan(request, sides, chunks, hardware)
+
+
+def _needs(request: Request, cell: Split, shortcut: Shortcut) -> tiling.Needs:
+    found = trace(cell, request.dtype)
+    return tiling.Needs(cell, found, shortcut, (cell.structure, found.fingerprint))
 
 
 def _groups(splits: list[list[Split]]) -> list[list[int]]:
@@ -137,57 +131,5 @@ def _check_comparable(kernel: Kernel) -> None:
         )
 
 
-def _fit_memory(kernel: Kernel, arguments: Sides, memory: float) -> Kernel:
-    """The kernel with few enough seeds for an accelerator. A shortcut's carry can be any size."""
-    if math.isinf(memory):
-        return kernel
-    narrowest = dataclasses.replace(kernel, seeds=SEED_COUNTS[0])
-    carried = carry_bytes(narrowest, shapes_of(arguments)) / narrowest.seeds
-    each = max(carried, 4 * kernel.cells * kernel.columns)
-    if 2 * each * narrowest.seeds > memory:
-        raise ValueError(
-            f"The smallest batch needs {2 * each * narrowest.seeds / 2**30:,.1f} GiB, and the "
-            f'device has {memory / 2**30:,.1f} GiB. Keep a smaller state, or pass device="cpu".'
-        )
-    fitting = _power_of_two(memory / (_COPIES * each))
-    return dataclasses.replace(kernel, seeds=min(kernel.seeds, fitting))
-
-
 def _working_precision(array: np.ndarray) -> np.ndarray:
     return array.astype(jax.dtypes.result_type(float if array.dtype.kind == "f" else array))
-
-
-def _bytes_per_seed(found: TraceInfo) -> tuple[int, int]:
-    """What one run keeps and reports, and what a seed draws for a block of rounds."""
-    largest = max(sum(x.size for x in jax.tree.leaves(found.spec.state)), found.columns)
-    return 4 * largest, 4 * found.spec.block * found.spec.words_per_round
-
-
-def _most_cells(found: TraceInfo, shape: tuple[int, int] | None) -> int:
-    """Large states run fewer cells at a time."""
-    if shape:
-        return min(shape[0], CELL_COUNTS[-1])
-    state, draws = _bytes_per_seed(found)
-    if state + draws > MAX_RUN_BYTES:
-        raise ValueError(
-            f"One run keeps and draws {(state + draws) / 2**20:,.0f} MiB; the limit is "
-            f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
-        )
-    most = CELL_COUNTS[-1] if state == 4 else 32  # More cells share the cost of their draws.
-    return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
-
-
-def _most_seeds(found: TraceInfo, cells: int, shape: tuple[int, int] | None) -> int:
-    state, draws = _bytes_per_seed(found)
-    if shape:  # The shortcut knows its own needs, but not how many metrics a sweep adds.
-        fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * found.columns))
-    else:
-        by_state = _TILE_STATE_BYTES / (min(cells, 32) * state)
-        # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
-        by_state = max(by_state, min(256, 8 * by_state))
-        fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(draws, 1))
-    return _power_of_two(fitting)
-
-
-def _power_of_two(seeds: float) -> int:
-    return 2 ** int(math.log2(max(seeds, SEED_COUNTS[0])))

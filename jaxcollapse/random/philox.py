@@ -12,6 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxcollapse.xla.compiler import for_cpu
+from jaxcollapse.xla.fusion import zero_from
+
 Words = tuple[Array, ...]
 
 _MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
@@ -25,6 +28,9 @@ def philox(counter: Sequence[Any], key: Sequence[Any]) -> Words:
     Pass the words, or what is made from them, through ``fusion.fuse``.
     """
     c0, c1, c2, c3, k0, k1 = jnp.broadcast_arrays(*(jnp.uint32(x) for x in (*counter, *key)))
+    if not for_cpu():
+        zero = zero_from(c0 ^ c1 ^ c2 ^ c3)
+        c0, c1, c2, c3, k0, k1 = (x + zero for x in (c0, c1, c2, c3, k0, k1))
     m0, m1 = _MULTIPLIERS
     for _ in range(10):
         c0, c1, c2, c3 = (

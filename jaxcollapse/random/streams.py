@@ -20,10 +20,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxcollapse.xla.compiler import for_cpu
 from jaxcollapse.xla.fusion import fuse
 
 from .philox import Words, philox
-from .transforms import normal_pair
+from .transforms import normal_pair, normals
 
 MAX_SITES = 2**8
 MAX_ELEMENTS = 2**24
@@ -87,15 +88,21 @@ class Streams(NamedTuple):
         groups = jnp.uint32(after) // 4 + jnp.arange(rounds // 4, dtype=np.uint32)
         if not size:
             return jnp.zeros((rounds, *draw.shape, len(self.seed_low)), draw.dtype)
-        elements = jnp.arange(size, dtype=np.uint32) + np.uint32(site * MAX_ELEMENTS)
-        words = fuse(*self._words(groups[:, None, None], elements[:, None], purpose))
-        if draw.kind != "bits":
+        if draw.kind == "normal" and for_cpu():  # Stacked first, the transform is one long loop.
+            words = self.group(Draw("bits", (size,)), site, groups[:, None, None], purpose)
             values = normal_pair(jnp.stack(words[::2], 1), jnp.stack(words[1::2], 1), axis=2)
         else:
-            values = jnp.stack(words, 1)
+            flat = Draw(draw.kind, (size,))
+            values = jnp.stack(self.group(flat, site, groups[:, None, None], purpose), 1)
         # Without the barrier the draws are fused into their users, and recomputed for each cell.
         values = lax.optimization_barrier(values).reshape(rounds, *draw.shape, len(self.seed_low))
         return draw.mix(values, self, draw, site, after) if draw.mix else values
+
+    def group(self, draw: Draw, site: int, group: Any, purpose: Purpose = Purpose.STEP) -> Words:
+        """A draw's values, before any ``mix``, in the rounds ``4 * group + (1, 2, 3, 4)``."""
+        elements = jnp.arange(math.prod(draw.shape), dtype=np.uint32).reshape(*draw.shape, 1)
+        words = fuse(*self._words(group, elements + np.uint32(site * MAX_ELEMENTS), purpose))
+        return words if draw.kind == "bits" else normals(words)
 
     def _words(self, count: Any, element: Any, purpose: Purpose) -> Words:
         # Words 0 and 2 are multiplied first: that is done once, if seeds do not vary them.

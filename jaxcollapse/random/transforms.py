@@ -61,3 +61,10 @@ def normal_pair(radius_word: Array, angle_word: Array, axis: int) -> Array:
     quarter_turn = np.array([0, 2**30], np.uint32).reshape(2, *[1] * (angle_word.ndim - axis))
     angles = jnp.expand_dims(angle_word, axis) + quarter_turn
     return jnp.expand_dims(radius, axis) * cosine(angles)
+
+
+def normals(words: Sequence[Array]) -> tuple[Array, ...]:
+    """The same normals as separate arrays: a pair from each two words."""
+    radii = [jnp.sqrt(2 * exponential(word)) for word in words[::2]]
+    turns = np.uint32(0), np.uint32(2**30)
+    return tuple(r * cosine(word + turn) for r, word in zip(radii, words[1::2]) for turn in turns)

@@ -22,11 +22,8 @@ def fuse(*arrays: Any) -> tuple[Array, ...]:
     The exception is a variadic reduction: here, the sum of each array and zero. On an accelerator
     XLA finds such fusions by itself.
     """
-    return one_pass(*arrays) if for_cpu() else tuple(map(jnp.asarray, arrays))
-
-
-def one_pass(*arrays: Any) -> tuple[Array, ...]:
-    """``fuse`` on every platform. On a GPU, each of many scalars would get a launch of its own."""
+    if not for_cpu():
+        return tuple(map(jnp.asarray, arrays))
     first = jnp.arange(2).reshape(2, *[1] * arrays[0].ndim) == 0
     return sums(*(jnp.where(first, x, np.zeros((), x.dtype)) for x in arrays))
 
@@ -51,8 +48,11 @@ def reduce_rows(
     """
     units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
     *leading, rows, columns = arrays[0].shape
+    if not for_cpu():
+        each = zip(arrays, units, operations)
+        return [lax.reduce(x, unit, operation, [len(leading)]) for x, unit, operation in each]
     while rows > 1:
-        rows //= (factor := min(8, rows) if for_cpu() else rows)
+        rows //= (factor := min(8, rows))
         arrays = lax.reduce(
             tuple(x.reshape(*leading, factor, rows * columns) for x in arrays),
             units,
@@ -69,6 +69,20 @@ def cells_innermost(tree: Any) -> Any:
         return with_layout_constraint(x, Layout((*range(1, x.ndim), 0))) if len(x) > 1 else x
 
     return tree if for_cpu() else jax.tree.map(constrain, tree)
+
+
+def opaque_zero(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that XLA takes for data, and that only the code generator after it folds away.
+
+    On a GPU, arithmetic on a scalar gets a launch of its own. Adding these keeps it in the fusion.
+    """
+    places = sum(lax.broadcasted_iota(np.uint32, shape, axis) for axis in range(len(shape)))
+    return zero_from(jnp.uint32(places)).astype(dtype)
+
+
+def zero_from(words: Array) -> Array:
+    """``opaque_zero`` in the shape of some uint32 words, also along the axes of a ``vmap``."""
+    return words >> 1 >> 31
 
 
 def inverse_root(x: Array) -> Array:

@@ -32,7 +32,7 @@ class LinearBlocks(Shortcut):
     short: bool = False
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
-        if self.short and tile.seeds <= _FEW_SEEDS:
+        if tile.unrolled or (self.short and tile.seeds <= _FEW_SEEDS):
             return tile.steps(carry, t0, t1)
 
         def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:

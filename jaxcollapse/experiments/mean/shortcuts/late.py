@@ -22,10 +22,10 @@ class LateBlocks(LinearBlocks):
     """For harmonic gains. It follows the same path as the plain step, to within rounding."""
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
-        if len(carry.draws[0]) != SPAN:
+        if tile.block != SPAN:
             return super().advance(carry, t0, t1, tile)
         # A cubic misses by 1e-6 in round FIRST, and by 1e-14 a hundred times later.
-        first = FIRST if carry.draws[0].dtype == np.float32 else 100 * FIRST
+        first = FIRST if tile.step_draws[0].dtype == np.float32 else 100 * FIRST
 
         def leg(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
             t, runs = loop
@@ -55,4 +55,5 @@ def _leap(y: Array, after: Array, tile: Tile) -> Array:
     loss, *sums = (x.reshape(-1, *[1] * (y.ndim - 1)) for x in fuse(loss, *sums))
     drawn = modes.modes(tile.streams, tile.step_draws[0], 0, after)
     noise = tile.map_rounds(tile.process.draw_noise, jnp.zeros(len(BASIS), np.int32), [drawn])
-    return y + (sum(total * mode for total, mode in zip(sums, fuse(*noise))) - loss * y)
+    y += sum(total * mode for total, mode in zip(sums, fuse(*noise))) - loss * y
+    return tile.laid_out(y)

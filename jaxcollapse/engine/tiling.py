@@ -1,0 +1,145 @@
+"""How many cells and seeds a tile holds, so that it fits a core's cache or fills an accelerator."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxcollapse.process import Shortcut
+from jaxcollapse.runs import step_run
+from jaxcollapse.tile import BLOCK
+from jaxcollapse.xla import compiler, cost
+from jaxcollapse.xla.cost import Cost
+from jaxcollapse.xla.unrolled import GROUP
+
+from .kernel import Kernel, Sides, carry_bytes, shapes_of
+from .structure import Arguments, Split, join
+from .trace import TraceInfo
+
+# Counts are padded to these, so that a new count seldom needs a new kernel.
+CELL_COUNTS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 80, 104, 128)
+SEED_COUNTS = tuple(32 * 4**k for k in range(10))
+MAX_RUN_BYTES = 2**25
+
+# These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
+_TILE_STATE_BYTES = 2**18
+_TILE_DRAW_BYTES = 2**19
+
+_COPIES = 4  # Of each large array that an accelerator must have room for.
+_REGISTERS = 16  # The most numbers that an unrolled step may keep, or draw in a round.
+_UNROLLED_OPERATIONS = 1500  # More take XLA many seconds to compile.
+_OPERATIONS_PER_DRAW = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Needs:
+    """What one run of a process and its shortcut ask of a tile. Equal for equal code."""
+
+    cell: Split = dataclasses.field(compare=False)
+    found: TraceInfo = dataclasses.field(compare=False)
+    shortcut: Shortcut = dataclasses.field(compare=False)
+    code: tuple[Any, bytes]
+
+    @property
+    def state_bytes(self) -> int:
+        """What a run keeps or reports, whichever is more."""
+        kept = sum(x.size for x in jax.tree.leaves(self.found.spec.state))
+        return 4 * max(kept, self.found.columns)
+
+    @property
+    def draw_bytes(self) -> int:
+        """What a seed draws for a block of rounds."""
+        return 4 * self.found.spec.block * self.found.spec.words_per_round
+
+
+class RoundCost(NamedTuple):
+    step: Cost
+    observe: Cost
+
+
+@lru_cache(maxsize=64)
+def round_cost(needs: Needs) -> RoundCost:
+    """Only accelerators need it, so it is traced for one."""
+    spec = needs.found.spec
+
+    def step(arguments: Arguments, state: Any, t: Any, draws: Any) -> Any:
+        return step_run(join(needs.cell.structure, arguments)[0], state, t, draws, spec.state)
+
+    def observe(arguments: Arguments, state: Any, t: Any, draws: Any) -> Any:
+        process, _, metric_set = join(needs.cell.structure, arguments)
+        return metric_set.observe(process, state, t.astype(float))
+
+    draws = [jax.ShapeDtypeStruct(draw.shape, draw.dtype) for draw in spec.step_draws]
+    inputs = needs.cell.arguments, spec.state, np.int32(2), draws
+    with compiler.tracing_for("gpu"):
+        return RoundCost(*(cost.of(jax.make_jaxpr(f)(*inputs).jaxpr) for f in (step, observe)))
+
+
+def most_cells(needs: Needs) -> int:
+    """Large states run fewer cells at a time."""
+    if shape := needs.shortcut.tile_shape:
+        return min(shape[0], CELL_COUNTS[-1])
+    state = needs.state_bytes
+    if (size := state + needs.draw_bytes) > MAX_RUN_BYTES:
+        raise ValueError(
+            f"One run keeps and draws {size / 2**20:,.0f} MiB; the limit is "
+            f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
+        )
+    most = CELL_COUNTS[-1] if state == 4 else 32  # More cells share the cost of their draws.
+    return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
+
+
+def most_seeds(needs: Needs, cells: int) -> int:
+    """For a CPU core."""
+    if shape := needs.shortcut.tile_shape:  # It cannot know how many metrics a sweep adds.
+        fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * needs.found.columns))
+    else:
+        by_state = _TILE_STATE_BYTES / (min(cells, 32) * needs.state_bytes)
+        # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
+        by_state = max(by_state, min(256, 8 * by_state))
+        fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(needs.draw_bytes, 1))
+    return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))
+
+
+def enough_seeds(seeds: int, shares: int) -> int:
+    """The widest tile that still leaves a part of the seeds for each of ``shares`` workers."""
+    enough = next((n for n in SEED_COUNTS if n >= seeds / shares), 2**30)
+    return enough // 4 if seeds <= enough * (shares - 1) and enough > SEED_COUNTS[1] else enough
+
+
+def unrolled_rounds(needs: Needs, cells: int) -> int:
+    """How many rounds an accelerator plays in one launch; 1 for a step that cannot be fused."""
+    step, words = round_cost(needs).step, needs.found.spec.words_per_round
+    if not step.straight or max(needs.state_bytes // 4, words, step.largest) > _REGISTERS:
+        return 1
+    # A single cell's draws are made in the same launch.
+    operations = step.operations + _OPERATIONS_PER_DRAW * words * (cells == 1)
+    return next((n for n in (BLOCK, 16, 8, GROUP) if n * operations <= _UNROLLED_OPERATIONS), 1)
+
+
+def for_accelerator(kernel: Kernel, sides: Sequence[Needs], arguments: Sides) -> Kernel:
+    """The kernel with its steps unrolled, and few enough seeds for the device's memory."""
+
+    def unrolled(needs: Needs) -> TraceInfo:
+        spec = needs.found.spec._replace(unroll=unrolled_rounds(needs, kernel.cells))
+        return needs.found._replace(spec=spec)
+
+    kernel = dataclasses.replace(kernel, traces=tuple(map(unrolled, sides)))
+    plain = [round_cost(needs) for needs in sides if not needs.shortcut.tile_shape]
+    each = 4 * kernel.cells * max([kernel.columns, *(x.largest for costs in plain for x in costs)])
+    memory = kernel.platform.memory
+    while True:
+        size = _COPIES * (carry_bytes(kernel, shapes_of(arguments)) + each * kernel.seeds)
+        if size <= memory and each * kernel.seeds < 2**33:  # Positions must fit an int32.
+            return kernel
+        if kernel.seeds == SEED_COUNTS[0]:
+            raise ValueError(
+                f"The smallest batch needs {size / 2**30:,.1f} GiB, and the device has "
+                f'{memory / 2**30:,.1f} GiB. Keep a smaller state, or pass device="cpu".'
+            )
+        halvings = max(1, int(math.log2(max(size / memory, 1))))
+        kernel = dataclasses.replace(kernel, seeds=max(kernel.seeds >> halvings, SEED_COUNTS[0]))
