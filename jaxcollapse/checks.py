@@ -4,6 +4,7 @@ import math
 import reprlib
 import sys
 from collections.abc import Collection
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -54,6 +55,17 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     if not low <= int(value) <= high:
         raise ValueError(f"{name} must be between {low:,} and {high:,}, got {int(value):,}.")
     return int(value)
+
+
+def listed(name: str, values: Any, limit: int) -> list[Any]:
+    """The items of an array or any iterable, which is never read far past the limit."""
+    if hasattr(values, "shape"):
+        import numpy as np
+
+        values = np.asarray(values)[: limit + 1].tolist()
+    if len(items := list(islice(values, limit + 1))) > limit:
+        raise ValueError(f"{name} has too many values: the limit is {limit:,}.")
+    return items
 
 
 def array(name: str, value: Any) -> Any:

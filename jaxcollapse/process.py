@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jax import Array
 
-from .parts import Part, applies
+from .parts import Part, applies, attributes, overrides
 from .random.rng import Rng
 
 if TYPE_CHECKING:
@@ -141,6 +142,36 @@ def applicable(process: Process, method: str) -> Callable[..., Any]:
     if getattr(type(process), method) is default or applies(process, method):
         return getattr(process, method)
     return default.__get__(process)
+
+
+def described(process: Process) -> Mapping[str, Metric]:
+    """A variant keeps the labels that it inherits, but no claim that it may have outdated."""
+    kinds = process.describe()
+    if applies(process, "describe"):
+        return kinds
+    owner = next(cls for cls in type(process).__mro__ if "describe" in vars(cls))
+    observed_otherwise = "observe" in overrides(process, owner)
+
+    def weakened(kind: Metric) -> Metric:
+        if observed_otherwise or kind.low == kind.high:
+            kind = replace(kind, low=-math.inf, high=math.inf)
+        return replace(kind, tail_index=math.nan)
+
+    return {name: weakened(kind) for name, kind in kinds.items()}
+
+
+def without_shortcut(process: Process) -> Process:
+    """A copy that plays ``step`` in every round, and whose ``prepare`` knows that it will."""
+    plain = object.__new__(_plain_class(type(process)))
+    vars(plain).update(attributes(process))
+    return plain
+
+
+@cache
+def _plain_class(cls: type[Process]) -> type[Process]:
+    if cls.shortcut is Process.shortcut:
+        return cls
+    return type(cls.__name__, (cls,), {"shortcut": Process.shortcut, "__module__": cls.__module__})
 
 
 class Shortcut(Part, overridable=True):

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxcollapse import checks
+from jaxcollapse import checks, forks
 from jaxcollapse.engine import fingerprint, grid
 from jaxcollapse.engine.diagnostics import UNTRACEABLE
 from jaxcollapse.engine.gradients import ScoringRng, without_false_zeros
@@ -19,11 +19,11 @@ from jaxcollapse.engine.metric_set import MetricSet
 from jaxcollapse.engine.request import MAX_ROUNDS, check_size
 from jaxcollapse.engine.structure import Arguments, join, split
 from jaxcollapse.engine.trace import TraceInfo, trace
-from jaxcollapse.parts import attributes
-from jaxcollapse.process import Process, Shortcut
+from jaxcollapse.process import Process, Shortcut, without_shortcut
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.random.streams import Streams
 from jaxcollapse.runs import start_run, step_run
+from jaxcollapse.xla.compiler import tracing_for
 from jaxcollapse.xla.fusion import cond_in_place
 
 
@@ -63,6 +63,7 @@ def rollout(
         >>> mse.shape, round(float(mse[:, -1].mean()), 2)
         ((100000, 10), 0.1)
     """
+    forks.refuse_in_child()
     grid.check_process(process)
     rounds = checks.integer("rounds", rounds, process.first_round, MAX_ROUNDS)
     words = _words("key", key, -(2**63)), _words("seed", seed, 0)
@@ -104,14 +105,6 @@ def _words(name: str, value: Any, low: int) -> Any:
     return jnp.stack([value, value >> 16 >> 16]).astype(np.uint32)
 
 
-@cache
-def _without_shortcut(cls: type[Process]) -> type[Process]:
-    """``prepare`` may size a state for the shortcut that it expects."""
-    if cls.shortcut is Process.shortcut:
-        return cls
-    return type(cls.__name__, (cls,), {"shortcut": Process.shortcut, "__module__": cls.__module__})
-
-
 def _prepare(process: Process, rounds: int) -> Process:
     with jax.ensure_compile_time_eval():
         for part in grid.parts_of(process):
@@ -123,9 +116,7 @@ def _prepare(process: Process, rounds: int) -> Process:
                     "These settings need float64. Call jc.rollout, and any jit around it, inside "
                     "`with jax.enable_x64():`."
                 )
-        plain = object.__new__(_without_shortcut(type(process)))
-        vars(plain).update(attributes(process))
-        return plain.prepare(rounds)
+        return without_shortcut(process).prepare(rounds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,7 +135,7 @@ def _run(process: Process, metric_set: MetricSet, rounds: int, words: Any) -> di
     found = trace(cell, jnp.result_type(float).name)
     check_size(4 * rounds * found.columns, f"A run of {rounds:,} rounds", "Use jc.trajectories.")
     scored = any(map(checks.is_traced, jax.tree.leaves(cell.arguments))) or found.closes_over_tracer
-    with fingerprint.traces():
+    with fingerprint.traces(), tracing_for(jax.default_backend()):
         program = _Program(cell.structure, found.fingerprint, rounds, scored, found)
         values, faults = _scan(program, cell.arguments, *words)
     for message, flags in faults.items():

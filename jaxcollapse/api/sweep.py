@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -22,17 +24,18 @@ from .estimate import estimate
 if TYPE_CHECKING:
     import xarray as xr
 
-_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round", "needs_float64"}
+_REQUESTED = inspect.signature(Request.parse).parameters.keys() - {"first_round"}
 _BYTES_PER_VALUE = 16  # A float64 in the result, and the float32 pieces it is made from.
 
 
 def sweep(
-    process: Process,
+    process: Process | Mapping[Any, Process],
     *,
     rounds: int | float,
     seeds: int | float | range,
     key: int = 0,
     record: Iterable[int] | str | None = None,
+    first_passage: Mapping[str, Any] | None = None,
     epsilon: ArrayLike | None = None,
     metrics: Mapping[str, Any] | None = None,
     rel_se: float | None = None,
@@ -48,11 +51,14 @@ def sweep(
     """Estimate the expected metrics of a process, for every combination of its swept fields.
 
     Args:
-        process: What to simulate.
+        process: What to simulate. A dict of processes runs them side by side, on the dimension
+            ``case``, and a field goes to those that have it.
         rounds: The last round.
         seeds: How many independent runs, or a range that says which.
         key: Selects the randomness of the whole experiment (64 bits).
         record: Rounds to report, or ``"all"``. By default, about 50 log-spaced ones.
+        first_passage: Events, by name: functions of the documented state. Each adds a metric, the
+            chance that it has held in any round up to t, recorded or not.
         epsilon: Levels. Adds the metric ``tail``, P(main metric > epsilon).
         metrics: More metrics, by name: functions of the process's documented state, in
             ``jax.numpy``. A ``(function, jc.Metric(...))`` pair also states limits or a heavy tail.
@@ -79,6 +85,7 @@ def sweep(
         0.01
     """
     shared = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
+    shared["first_passage"] = first_passage
     shared |= {"rounds": rounds, "seeds": seeds, "device": device, "dtype": dtype}
     return _reduce([process], rel_se, abs_se, out, overwrite, exact, progress, shared | fields)
 
@@ -159,13 +166,14 @@ def _plan(
 ) -> tuple[grids.Grid, plans.Plan]:
     shared = {name: value for name, value in arguments.items() if name in _REQUESTED}
     fields = {name: value for name, value in arguments.items() if name not in _REQUESTED}
-    grid = grids.build(processes[0], fields, *processes[1:])
-    cells = [cell for side in grid.sides for cell in side]
-    request = Request.parse(
-        max(process.first_round for process in processes),
-        needs_float64=lambda rounds: any(cell.needs_float64(rounds) for cell in cells),
-        **shared,
-    )
+    arms = grids.cases(*processes)[1]
+    request = Request.parse(max(case.first_round for arm in arms for case in arm), **shared)
+    each = BYTES_PER_ESTIMATE if reduce else _BYTES_PER_VALUE * len(request.seeds)
+    remedy = "Record fewer rounds, or sweep fewer values at once."
+    remedy = remedy if reduce else "Ask for fewer seeds or recorded rounds, or use jc.sweep."
+    fits = partial(request.check_cells, each, remedy)
+    grid = grids.build(processes[0], fields, *processes[1:], check_size=fits)
+    request = request.for_cells(itertools.chain(*grid.sides), shared.get("dtype"))
     return grid, plans.build(grid.sides, request, reduce)
 
 

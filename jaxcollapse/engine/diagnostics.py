@@ -1,4 +1,4 @@
-"""The usual slips in a user's process, as errors that point at the code."""
+"""The usual mistakes in a user's process, as errors that point at the code."""
 
 import inspect
 import traceback
@@ -16,6 +16,7 @@ from jaxcollapse import checks
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.tile import ShapeSpec
 
+from .first_passage import unwrapped
 from .structure import Arguments, Split, join
 
 _LIBRARIES = tuple(str(Path(file).parent) for file in (jax.__file__, np.__file__, checks.__file__))
@@ -40,8 +41,12 @@ def _raised_at(error: Exception) -> str:
     return _innermost((frame.name, frame.filename, frame.lineno) for frame in frames)
 
 
+def _name(process: Any) -> str:
+    return type(unwrapped(process)).__name__
+
+
 def _defined_at(process: Any, method: str) -> str:
-    code = getattr(inspect.unwrap(getattr(process, method)), "__code__", None)
+    code = getattr(inspect.unwrap(getattr(unwrapped(process), method)), "__code__", None)
     return f" See {code.co_filename}, line {code.co_firstlineno}." if code else ""
 
 
@@ -65,7 +70,7 @@ def located(process: Any, method: str) -> Iterator[None]:
     try:
         yield
     except TypeError as error:
-        if not str(error).startswith(f"{type(process).__name__}.{method} "):
+        if not str(error).startswith(f"{_name(process)}.{method} "):
             raise
         raise TypeError(f"{error}{_defined_at(process, method)}") from None
 
@@ -75,14 +80,14 @@ def arrays(process: Any, method: str, state: Any) -> Any:
         return jax.tree.map(jnp.asarray, state)
     except (TypeError, ValueError):
         raise TypeError(
-            f"{type(process).__name__}.{method} must return numbers and arrays, alone or in "
+            f"{_name(process)}.{method} must return numbers and arrays, alone or in "
             f"tuples, NamedTuples and dicts; got {checks.show(state)}."
             f"{_defined_at(process, method)}"
         ) from None
 
 
 def check_same_layout(process: Any, first: Any, second: Any) -> None:
-    name = type(process).__name__
+    name = _name(process)
     before, after = (jax.tree.map(lambda x: list(x.shape), state) for state in (first, second))
     if repr(before) != repr(after):
         raise TypeError(

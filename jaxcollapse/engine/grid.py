@@ -4,9 +4,10 @@ import difflib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxcollapse import checks
@@ -19,7 +20,11 @@ MAX_CELLS = 1_000_000
 RESERVED = {
     *("process", "rounds", "seeds", "key", "record", "epsilon", "metrics", "rel_se", "abs_se"),
     *("out", "overwrite", "exact", "device", "dtype", "progress", "t", "seed"),
+    "first_passage",
 }
+
+Cases = Process | Mapping[Any, Process]
+"""One process, or chosen cases by name."""
 
 
 class Grid(NamedTuple):
@@ -42,32 +47,46 @@ class Grid(NamedTuple):
 
     @property
     def title(self) -> str:
-        return " minus ".join(dict.fromkeys(type(cells[0]).__name__ for cells in self.sides))
+        names = (dict.fromkeys(type(cell).__name__ for cell in cells) for cells in self.sides)
+        return " minus ".join(dict.fromkeys(map(", ".join, names)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
 
-def build(process: Process, fields: Mapping[str, Any], *rivals: Process) -> Grid:
-    """With a rival to compare against, each field goes to whichever of the two has it."""
-    processes = process, *rivals
-    for candidate in processes:
-        check_process(candidate)
+def build(
+    process: Cases,
+    fields: Mapping[str, Any],
+    *others: Cases,
+    check_size: Callable[[int], None] = lambda cells: None,
+) -> Grid:
+    """Among the arms of a comparison, and among cases, a field goes to whichever have it.
+
+    ``check_size`` is given the number of cells before any is built.
+    """
+    names, arms = cases(process, *others)
+    processes = [case for arm in arms for case in arm]
+    if names and "case" in {*fields, *(name for case in processes for name in settings(case))}:
+        raise ValueError("case is the dimension of a dict of processes. Rename the field.")
     swept = {k: entries for k in fields if (entries := _entries(processes, k, fields[k]))}
-    if (size := math.prod(map(len, swept.values()))) > MAX_CELLS:
+    if (size := len(arms[0]) * math.prod(map(len, swept.values()))) > MAX_CELLS:
         raise ValueError(f"The sweep has {size:,} cells; the limit is {MAX_CELLS:,}. Split it.")
+    check_size(size)
     single = {name: value for name, value in fields.items() if name not in swept}
 
     unused, sides = set(fields), []
     fixed: dict[str, list[Any]] = {}
-    for side in processes:
-        own = settings(side)
-        side = side.replace(**{name: single[name] for name in single if name in own})
-        inner = {name: value for name, value in single.items() if name not in own}
-        combinations = itertools.product(*(entries.values() for entries in swept.values()))
-        sides.append([_assign(side, inner | dict(zip(swept, v)), unused) for v in combinations])
-        for name, value in (settings(side) | inner).items():
+    for arm in arms:
+        cells: list[Process] = []
+        for case in arm:
+            own = settings(case)
+            case = case.replace(**{name: single[name] for name in single if name in own})
+            inner = {name: value for name, value in single.items() if name not in own}
+            combinations = itertools.product(*(entries.values() for entries in swept.values()))
+            cells += [_assign(case, inner | dict(zip(swept, v)), unused) for v in combinations]
+        sides.append(cells)
+        for name, value in (single if names else settings(case) | inner).items():
             fixed.setdefault(name, []).append(value)
     cells = [cell for side in sides for cell in side]
     if unused:
@@ -77,10 +96,25 @@ def build(process: Process, fields: Mapping[str, Any], *rivals: Process) -> Grid
         check_part(part)
 
     return Grid(
-        {name: _axis(entries) for name, entries in swept.items()},
+        ({"case": _axis(names)} if names else {}) | {k: _axis(swept[k]) for k in swept},
         {k: found for k in fixed if k not in swept and (found := _fixed(fixed[k])) is not None},
         tuple(sides),
     )
+
+
+def cases(*arms: Cases) -> tuple[list[Any], list[list[Process]]]:
+    """The labels of the chosen cases, if there are any, and each arm's process in each case."""
+    chosen = [arm for arm in arms if isinstance(arm, Mapping)]
+    if not all(chosen):
+        raise ValueError("process is an empty dict. Give at least one case.")
+    if any(arm.keys() != chosen[0].keys() for arm in chosen):
+        a, b = (checks.show(list(arm)) for arm in chosen)
+        raise ValueError(f"The two dicts must name the same cases, got {a} and {b}.")
+    names = list(chosen[0]) if chosen else [None]
+    lists = [[arm[name] if isinstance(arm, Mapping) else arm for name in names] for arm in arms]
+    for process in itertools.chain(*lists):
+        check_process(process)
+    return list(_labelled("process", names, names)) if chosen else [], lists
 
 
 def without_addresses(text: str) -> str:
@@ -91,6 +125,7 @@ def without_addresses(text: str) -> str:
 def check_process(process: Any) -> None:
     if not isinstance(process, Process):
         hint = f" Write {process.__name__}()." if isinstance(process, type) else ""
+        hint = " Name several in a dict." if isinstance(process, list | tuple) else hint
         raise TypeError(f"process must be a jc.Process, got {checks.show(process)}.{hint}")
     if clash := sorted(RESERVED & settings(process).keys()):
         raise ValueError(f"{clash[0]} is a name that jc.sweep uses. Rename the process's field.")
@@ -109,6 +144,8 @@ def label(value: Any) -> Any:
         return value.item()
     if isinstance(value, list):
         return checks.show(value)
+    if isinstance(value, Mapping):
+        return checks.show({name: label(item) for name, item in value.items()})
     if isinstance(value, int | float | str):
         return value
     if hasattr(value, "shape"):
@@ -116,27 +153,38 @@ def label(value: Any) -> Any:
     return getattr(value, "__name__", None) or str(value)
 
 
-def _entries(processes: tuple[Process, ...], name: str, value: Any) -> dict[Any, Any]:
+def _entries(processes: list[Process], name: str, value: Any) -> dict[Any, Any]:
     """A swept field's values by label; nothing for a single value."""
+    parts = [part for process in processes for part in parts_of(process)]
+    owners = [p for p in processes if name in settings(p)] or parts
+    declared = [part.__dataclass_fields__[name] for part in owners if name in settings(part)]
     if isinstance(value, Mapping):
-        labels, values = list(map(label, value)), list(value.values())
-    elif isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1:
-        declared = (process.__dataclass_fields__.get(name) for process in processes)
-        if any(field and takes(field, np.ndarray) for field in declared):
+        of_dicts = all(isinstance(item, Mapping) for item in value.values())
+        if not of_dicts and any(takes(field, dict) for field in declared):
             raise ValueError(
-                f"{name} is ambiguous as {checks.show(value)}: one array, or values to sweep? "
-                "Give one array in the constructor, and several values in a dict of names."
+                f"{name} is ambiguous as {checks.show(value)}: one dict, or values to sweep? "
+                "Give one dict in the constructor, and several in a dict of names."
             )
-        if len(value) > MAX_CELLS:
-            raise ValueError(f"{name} has {len(value):,} values; the limit is {MAX_CELLS:,}.")
-        values = value.tolist() if hasattr(value, "tolist") else list(value)
-        labels = list(map(label, values))
-    else:
+        return _labelled(name, list(value), list(value.values()))
+    listed = isinstance(value, Sequence | Iterator | MappingView) or getattr(value, "ndim", 0) == 1
+    if not listed or isinstance(value, str | bytes):
         return {}
+    if hasattr(value, "_fields"):  # A named tuple is one value: an optax optimiser, say.
+        return {}
+    if any(takes(field, np.ndarray) for field in declared):
+        raise ValueError(
+            f"{name} is ambiguous as {checks.show(value)}: one array, or values to sweep? "
+            "Give one array in the constructor, and several values in a dict of names."
+        )
+    values = checks.listed(name, value, MAX_CELLS)
+    return _labelled(name, values, values)
+
+
+def _labelled(name: str, names: list[Any], values: list[Any]) -> dict[Any, Any]:
     if not values:
         raise ValueError(f"{name} is empty. Give at least one value.")
     entries: dict[Any, Any] = {}
-    for entry, item in zip(labels, values):
+    for entry, item in zip(map(label, names), values):
         if entry in entries:
             raise ValueError(
                 f"{name} has {checks.show(entry)} twice. Drop one, or name the values in a dict."
@@ -145,10 +193,10 @@ def _entries(processes: tuple[Process, ...], name: str, value: Any) -> dict[Any,
     return entries
 
 
-def _axis(entries: dict[Any, Any]) -> list[Any]:
+def _axis(labels: Iterable[Any]) -> list[Any]:
     """Labels of one type, as an index needs."""
-    numeric = all(isinstance(entry, int | float) for entry in entries)
-    return np.array(list(entries)).tolist() if numeric else list(map(str, entries))
+    numeric = all(isinstance(entry, int | float) for entry in labels)
+    return np.array(list(labels)).tolist() if numeric else list(map(str, labels))
 
 
 def _assign(part: Any, values: Mapping[str, Any], unused: set[str]) -> Any:
@@ -167,6 +215,9 @@ def parts_of(part: Part) -> Iterator[Part]:
     for child in settings(part).values():
         if isinstance(child, Part):
             yield from parts_of(child)
+        elif isinstance(child, tuple | list | dict):
+            members = jax.tree.leaves(child, lambda member: isinstance(member, Part))
+            yield from (inner for x in members if isinstance(x, Part) for inner in parts_of(x))
     yield part
 
 

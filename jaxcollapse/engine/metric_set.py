@@ -1,17 +1,18 @@
-"""What is measured at a stop: the process's metrics, and those that a sweep adds."""
+"""What is measured in a recorded round: the process's metrics, and those that a sweep adds."""
 
-import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.parts import Part, applies, overrides
-from jaxcollapse.process import Guide, Metric, Process, applicable
+from jaxcollapse.parts import Part
+from jaxcollapse.process import Guide, Metric, Process, applicable, described, without_shortcut
+
+from .first_passage import FirstPassage, unwrapped
 
 MAX_LEVELS = 1000
 
@@ -21,15 +22,23 @@ class MetricSet(Part):
 
     levels: np.ndarray | None = None
     extras: tuple[tuple[str, Callable[[Any], Any], Metric | None], ...] = ()
+    events: tuple[tuple[str, Callable[[Any], Any]], ...] = ()  # A sweep's ``first_passage``.
     averaged: bool = False  # Whether only means are wanted, so that ``for_mean`` serves.
 
     @classmethod
-    def parse(cls, epsilon: Any, metrics: Any) -> "MetricSet":
-        return cls(None if epsilon is None else _levels(epsilon), _extras(metrics))
+    def parse(cls, epsilon: Any, metrics: Any, first_passage: Any = None) -> "MetricSet":
+        levels = None if epsilon is None else _levels(epsilon)
+        return cls(levels, _extras(metrics), _events(first_passage))
+
+    def prepare(self, process: Process, rounds: int) -> Process:
+        """The process as a kernel runs it."""
+        if not self.events:
+            return process.prepare(rounds)
+        return FirstPassage(without_shortcut(process).prepare(rounds), self.events)
 
     def observe(self, process: Process, state: Any, t: Array) -> dict[str, Array]:
         """All metrics of one run, the main one first."""
-        source = f"{type(process).__name__}.observe"
+        source = f"{type(unwrapped(process)).__name__}.observe"
         own = process.observe(state, t)
         if not isinstance(own, Mapping) or not own:
             raise TypeError(
@@ -56,7 +65,7 @@ class MetricSet(Part):
         kinds = {name: kind for name, _, kind in self.extras if kind}
         if self.levels is not None:
             kinds["tail"] = Metric(f"P({main} > ε)", low=0, high=1, log=True, dims=("epsilon",))
-        return {**_described(process), **kinds}
+        return {**described(process), **kinds}
 
     def exact(self, process: Process, t: np.ndarray) -> dict[str, np.ndarray]:
         tail = None if self.levels is None else applicable(process, "exact_tail")(t, self.levels)
@@ -67,27 +76,11 @@ class MetricSet(Part):
         return {**applicable(process, "guides")(t), **tails}
 
 
-def _described(process: Process) -> Mapping[str, Metric]:
-    """A variant keeps the labels that it inherits, but no claim that it may have outdated."""
-    described = process.describe()
-    if applies(process, "describe"):
-        return described
-    owner = next(cls for cls in type(process).__mro__ if "describe" in vars(cls))
-    observed_otherwise = "observe" in overrides(process, owner)
-
-    def weakened(kind: Metric) -> Metric:
-        if observed_otherwise or kind.low == kind.high:
-            kind = dataclasses.replace(kind, low=-math.inf, high=math.inf)
-        return dataclasses.replace(kind, tail_index=math.nan)
-
-    return {name: weakened(kind) for name, kind in described.items()}
-
-
 def _levels(epsilon: Any) -> np.ndarray:
     many = np.iterable(epsilon) and not isinstance(epsilon, str)
-    levels = list(epsilon) if many else [np.asarray(epsilon).item()]
-    if not 0 < len(levels) <= MAX_LEVELS:
-        raise ValueError(f"epsilon must have 1 to {MAX_LEVELS:,} levels, got {len(levels):,}.")
+    levels = checks.listed("epsilon", epsilon, MAX_LEVELS) if many else [epsilon]
+    if not levels:
+        raise ValueError(f"epsilon must have 1 to {MAX_LEVELS:,} levels, got none.")
     levels = [checks.number("epsilon", np.asarray(level).tolist()) for level in levels]
     if len(set(levels)) < len(levels):
         raise ValueError(f"epsilon repeats a level in {checks.show(levels)}. Drop one.")
@@ -99,16 +92,30 @@ def _extras(metrics: Any) -> tuple:
     for name, entry in (metrics if isinstance(metrics, Mapping) else {}).items():
         function, kind = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
         if name != "tail" and callable(function) and isinstance(kind, Metric | None):
-            # A part would be taken apart as a pytree, and its floats stacked over the cells.
-            extras.append(
-                (name, function.__call__ if isinstance(function, Part) else function, kind)
-            )
+            extras.append((name, _static(function), kind))
     if metrics is not None and (not isinstance(metrics, Mapping) or len(extras) < len(metrics)):
         raise TypeError(
             "metrics must be a dict from names other than 'tail' to functions of the state, or to "
             f"(function, jc.Metric) pairs; got {checks.show(metrics)}."
         )
     return tuple(extras)
+
+
+def _events(first_passage: Any) -> tuple:
+    events = {} if first_passage is None else first_passage
+    if not isinstance(events, Mapping) or not all(
+        isinstance(name, str) and callable(function) for name, function in events.items()
+    ):
+        raise TypeError(
+            "first_passage must be a dict from names to functions of the state, which say whether "
+            f"the event holds; got {checks.show(first_passage)}."
+        )
+    return tuple((name, _static(function)) for name, function in events.items())
+
+
+def _static(function: Any) -> Any:
+    """A callable pytree would be taken apart, and its floats stacked over the cells."""
+    return function if jax.tree_util.all_leaves([function]) else function.__call__
 
 
 def _numeric(source: str, name: Any, value: Any) -> Array:

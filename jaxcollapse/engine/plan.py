@@ -59,7 +59,9 @@ def chunk_columns(chunk: Chunk) -> int:
 def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Plan:
     chunks = []
     with request.precision():
-        sides = tuple([cell.prepare(request.rounds) for cell in cells] for cells in sides)
+        sides = tuple(
+            [request.metric_set.prepare(p, request.rounds) for p in side] for side in sides
+        )
         shortcuts = [
             [applicable(p, "shortcut")(request.rounds).recording(request.record) for p in cell]
             for cell in zip(*sides)

@@ -2,15 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxcollapse import checks
+from jaxcollapse import checks, forks
 from jaxcollapse.xla import hardware
 
 from . import fingerprint
@@ -46,10 +46,11 @@ class Request:
         record: Any = None,
         epsilon: Any = None,
         metrics: Any = None,
+        first_passage: Any = None,
         device: Any = None,
         dtype: Any = None,
-        needs_float64: Callable[[int], bool] = lambda rounds: False,
     ) -> "Request":
+        forks.refuse_in_child()
         first_round = checks.integer("first_round", first_round, 0, 1)
         rounds = checks.integer("rounds", rounds, first_round, MAX_ROUNDS)
         record = _record(record, first_round, rounds)
@@ -59,11 +60,27 @@ class Request:
             record,
             _seeds(seeds),
             checks.integer("key", key, -(2**63), 2**64 - 1) % 2**64,
-            _dtype(dtype, needs_float64(rounds), devices[0].platform),
+            _dtype(dtype, False, devices[0].platform),
             devices,
             jax.process_count(devices[0].platform) if distributed else 1,
-            MetricSet.parse(epsilon, metrics),
+            MetricSet.parse(epsilon, metrics, first_passage),
         )
+
+    def check_cells(self, bytes_each: int, remedy: str, cells: int) -> None:
+        """Refuse a result that is too large even if each of its metrics is a single number."""
+        added, rounds = self.metric_set, len(self.record)
+        levels = 0 if added.levels is None else len(added.levels)
+        curves = cells * (1 + levels + len(added.extras) + len(added.events))
+        check_size(
+            curves * rounds * bytes_each,
+            f"A result with {curves:,} curves of {rounds:,} recorded rounds",
+            remedy,
+        )
+
+    def for_cells(self, cells: Iterable[Any], dtype: Any) -> "Request":
+        """In float64 if a cell needs that, unless the user's ``dtype`` says otherwise."""
+        needed = any(cell.needs_float64(self.rounds) for cell in cells)
+        return replace(self, dtype=_dtype(dtype, needed, self.devices[0].platform))
 
     @contextmanager
     def precision(self) -> Iterator[None]:
@@ -112,7 +129,12 @@ def _record(record: Any, first: int, last: int) -> np.ndarray:
             raise ValueError(f'record must be "all" or a list of rounds, got {record!r}.')
         record = range(first, last + 1)
     record = record if np.iterable(record) else [record]
-    record = record if hasattr(record, "__len__") else list(record)
+    if isinstance(record, range):  # Its ends first, since a huge range has no length.
+        for end in (*record[:1], *record[-1:]):
+            checks.integer("record", end, first, last)
+    elif not hasattr(record, "__len__"):
+        rounds = (checks.integer("record", round, first, last) for round in record)
+        record = checks.listed("record", rounds, MAX_RESULT_BYTES // BYTES_PER_ESTIMATE)
     if not len(record):
         raise ValueError("record is empty. Give at least one round, or leave it out.")
     check_size(
@@ -121,10 +143,10 @@ def _record(record: Any, first: int, last: int) -> np.ndarray:
         "Record fewer: the default is about 50 log-spaced ones.",
     )
     if isinstance(record, range):
-        start, end = sorted(checks.integer("record", record[i], first, last) for i in (0, -1))
+        start, end = sorted([record[0], record[-1]])
         return np.arange(start, end + 1, abs(record.step))
-    rounds = record.tolist() if hasattr(record, "tolist") else record
-    return np.unique([checks.integer("record", round, first, last) for round in rounds])
+    listed = record.tolist() if hasattr(record, "tolist") else record
+    return np.unique([checks.integer("record", round, first, last) for round in listed])
 
 
 def _log_spaced(first: int, last: int) -> np.ndarray:
