@@ -11,6 +11,7 @@ from jaxcollapse import checks
 from jaxcollapse.loop import workflows
 from jaxcollapse.loop.model import DirectRounds, Model
 from jaxcollapse.loop.retraining import Retraining
+from jaxcollapse.loop.sizes import Sizes
 from jaxcollapse.loop.workflows import blend
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
@@ -21,6 +22,8 @@ from . import matrices
 from .shortcuts import gaussian as shortcuts
 from .theory.log_variance import log_variance
 from .theory.moments import moments
+
+_LEAST = 1e-24  # Examples with a smaller variance differ from their mean by little but rounding.
 
 
 class Normal(NamedTuple):
@@ -35,6 +38,7 @@ class Gaussian(Model):
 
     Its metrics are ``mse``, the squared error of the mean; ``fitted_variance``, the fit's trace
     over the true one; and ``log_fitted_variance``. The fit on a single point has covariance 0.
+    Where examples are drawn one by one, the logarithm is that of ``max(fitted_variance, 1e-24)``.
 
     Attributes:
         d: The dimension. By default 1, or what ``mu`` and ``covariance`` imply.
@@ -93,7 +97,7 @@ class Gaussian(Model):
         return {
             "mse": jnp.sum((params.mean - truth.mean) ** 2),
             "fitted_variance": ratio,
-            "log_fitted_variance": jnp.log(jnp.maximum(ratio, jnp.finfo(ratio.dtype).tiny)),
+            "log_fitted_variance": jnp.log(jnp.maximum(ratio, _LEAST)),
         }
 
     def dimension(self) -> int:
@@ -121,19 +125,20 @@ class Gaussian(Model):
         heavy, index = volatility > 0.5, 2 if volatility < 4 else math.nan
         # Under maximum likelihood, even a factor's square has a mean below 1.
         error_index = 2 if self.estimator == "ml" and loop.distort is None else index
+        floor = ", at least 1e-24" if loop.direct is None else ""
         return {
             "mse": Metric("squared error of the mean", 0, heavy=heavy, tail_index=error_index),
             "fitted_variance": Metric(
                 "fitted over true variance", 0, heavy=heavy, tail_index=index
             ),
             "log_fitted_variance": Metric(
-                "mean of log(fitted over true variance)", log=False, plot=heavy
+                f"mean of log(fitted over true variance{floor})", log=False, plot=heavy
             ),
         }
 
     def exact(self, loop: Retraining, t: np.ndarray) -> dict[str, np.ndarray]:
         unbiased, variances = self.estimator == "unbiased", self.principal()[0]
-        scale = _covariance_factor(loop.distort)
+        scale = shortcuts.covariance_factor(loop)
         error, variance = moments(loop, t, unbiased, scale)
         return {
             "mse": error * variances.sum(),
@@ -153,10 +158,8 @@ class Gaussian(Model):
         if shortcuts.is_direct(loop):
             return False
         far = np.abs(self.mu).max() > 100 * math.sqrt(self.principal()[0].max())
+        n = Sizes.build(loop.n, rounds, same_shape=True).least
         keeps = loop.keep_first or isinstance(loop.workflow, workflows.Accumulate)
-        return bool(far) or (loop.alpha > 0.9 and not keeps and rounds > 3)
-
-
-def _covariance_factor(distort: Any) -> float | None:
-    """By what a distortion multiplies the covariance, if it says that it does nothing else."""
-    return getattr(distort, "covariance_factor", None)
+        revives = loop.filter is None and loop.schedule is None and loop.alpha**n < 0.01
+        shrinks = rounds > n or loop.filter is not None or loop.distort is not None
+        return bool(far) or (shrinks and not keeps and not revives)

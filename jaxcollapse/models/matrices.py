@@ -80,7 +80,7 @@ class Dense:
         """A root of the scatter of ``df`` standard normal vectors (Bartlett), singular or not."""
         normals, left = rng.normal((self.d, self.d)), df - np.arange(self.d)
         below = jnp.where(left > 0, jnp.tril(normals, -1), 0)
-        return below + jnp.diag(jnp.sqrt(rng.chisquare(left)))
+        return below + jnp.diag(jnp.sqrt(rng.chisquare(left, whole=True)))
 
     def inner(self, u: Any, v: Any) -> Array:
         return jnp.sum(u * v)

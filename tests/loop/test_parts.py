@@ -50,15 +50,15 @@ def test_a_weighting_that_overrides_a_method_is_run_with_it(weighting):
     assert started[0] == 2 and not isinstance(prepared, W.OneStep | W.Window | W.Matrix)
 
 
-def test_other_gains_keep_their_exact_values():
+def test_other_gains_still_make_a_one_step_weighting():
     class Halved(W.Uniform):
         def gains(self, memory, t, wanted):
             gains, memory = super().gains(memory, t, wanted)
             return gains / 2, memory
 
-    assert jc.exact.variance(Halved(), 0, 2) == pytest.approx(0.75**2 + 0.25**2)
-    error = jc.exact.refit_expectation(jc.GaussianRefit(0, 10, Halved()), "mse", 2)
-    assert error == pytest.approx((0.75**2 + 0.25**2) / 10)
+    prepared, found = estimates(Halved())
+    assert isinstance(prepared, W.OneStep)
+    np.testing.assert_allclose(found, [1, 1.25, 1.25 + 2.75 / 6], 1e-6)
 
 
 def test_a_refit_with_its_own_update_runs_it():

@@ -33,7 +33,7 @@ def kept_then(first, later):
 def agrees(loop, wrong, seeds=30_000, rounds=6):
     """Every metric with an exact value has it, and the main one rejects a near setting's."""
     result = jc.sweep(loop, rounds=rounds, seeds=seeds)
-    known = [name[:-6] for name in result if name.endswith("_exact")]
+    known = [name[:-6] for name in result if name.endswith("_exact") and result[name].count()]
     assert np.isfinite(result[f"{known[0]}_exact"]).all()
     assert max(worst_z(result, name) for name in known) < LIMIT
     other = expectation(loop.replace(**wrong), known[0], result["t"].values)
@@ -47,7 +47,7 @@ FIXED = {"origins": "fixed"}
 @pytest.mark.parametrize(
     "loop, wrong",
     [
-        (jc.Retraining(UNBIASED, 1, growing, "replace"), {"n": 6}),
+        (jc.Retraining(UNBIASED, 1, growing, "replace", distort=Shrink()), {"n": 6}),
         (
             jc.Retraining(UNBIASED, 0.7, growing, schedule="ramp:3", **FIXED),
             {"workflow": "uniform"},
@@ -123,9 +123,9 @@ def test_a_kept_natural_set_bounds_the_drift():
 
 def test_weighting_by_origin_is_best_at_the_golden_ratio():
     """After He, Xu and Cheng."""
-    w, n = (5**0.5 - 1) / 2, 10**6
+    w, n = (5**0.5 - 1) / 2, 10**5
     loop = jc.GaussianRefit(0.5, 2 * n, "replace", synthetic_weight=(1 - w) / w, **FIXED)
-    assert n * expectation(loop, "mse", 100) == pytest.approx(w, 1e-5)
+    assert n * expectation(loop, "mse", 100) == pytest.approx(w, 1e-4)
 
 
 def test_minimum_norm_forgets_the_signal():

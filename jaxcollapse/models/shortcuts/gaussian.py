@@ -23,6 +23,7 @@ from jaxcollapse.loop.weightings import Window
 from jaxcollapse.loop.workflows import blend
 from jaxcollapse.models import matrices
 from jaxcollapse.models.matrices import added, scaled, square_root
+from jaxcollapse.parts import Part, applies
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import dot, inverse_root
@@ -91,6 +92,8 @@ class Wishart(subsample.Subsampling):
         # The fit's root is `size * root`, in the units of the new level.
         root = fit.spread if self.keeps_root else m.cholesky(fit.spread)
         size = growth * square_root(self._correction(loop, fit))
+        if (factor := covariance_factor(loop)) is not None:
+            size *= square_root(factor)
         drawn = m.product(root, m.wishart_root(synthetic - 1, rng))
         offset = scaled(size, m.apply(root, noise))
         if self.keeps_root:
@@ -205,4 +208,11 @@ def choose(model: "Gaussian", loop: Retraining) -> DirectRounds | None:
 def is_direct(loop: Retraining) -> bool:
     if isinstance(loop.workflow, workflows.Subsample):
         return loop.only("schedule")
-    return loop.only("n", "schedule", "origins") and not isinstance(loop.workflow, Window)
+    scales = ["distort"] * (covariance_factor(loop) is not None)
+    return loop.only("n", "schedule", "origins", *scales) and not isinstance(loop.workflow, Window)
+
+
+def covariance_factor(loop: Retraining) -> Any:
+    """By what ``distort`` multiplies the covariance, if it declares that it does nothing else."""
+    declares = isinstance(loop.distort, Part) and applies(loop.distort, "covariance_factor")
+    return getattr(loop.distort, "covariance_factor", None) if declares else None
