@@ -225,7 +225,7 @@ def test_a_users_estimator_sweeps_beside_the_others():
         ({"weighting": "window"}, "window:WIDTH"),
         ({"weighting": "window:2.5"}, "window:WIDTH"),
         ({"weighting": "ema:2"}, "gain must be between 0 and 1"),
-        ({"weighting": Huber(), "mu": 1e8}, "too large for Huber"),
+        ({"weighting": Huber(), "mu": 1e16}, "too large for Huber"),
         ({"schedule": lambda t, alpha: alpha * t}, "gives 1.5 in round 3"),
         ({"noise": "student:2"}, "no variance"),
         ({"noise": jax.random.uniform}, "mean 0.5.*Sampler"),

@@ -147,7 +147,7 @@ def test_certified_recovers_where_theorem_5_stalls():
 def test_the_positive_unlabelled_learner_meets_lemma_3():
     """The first interval to cover the positives starts at 0: only unlabelled points refute it."""
     problem = jc.problems.Intervals(40).prepare(Setting(0, 1, 0, "lowest"), None)
-    space, truth = problem.space, problem.hypotheses[problem.truth]
+    space, truth = problem.space, problem.domain.labels
     epsilon = delta = 0.1
     m = int(np.ceil((2 * np.log(1 / epsilon) + np.log(1 / delta)) / epsilon))
 
@@ -208,7 +208,8 @@ def test_separators_label_the_embedded_points_as_thresholds_do():
 @pytest.mark.parametrize(
     "problem, message",
     [
-        (lambda: Finite([[0, 1], [1, 1]], truth=[1, 0]), "truth is not in the class"),
+        (lambda: Finite([[0, 1], [1, 1]], truth=[1, 0, 0]), "a label for each of 2 points"),
+        (lambda: "halfspaces:5000", "between 1 and 300"),
         (lambda: Finite([[0, 1], [1, 1]], truth=2), "truth must be between -2 and 1"),
         (lambda: Finite([[0, 2]], truth=0), "must hold 0 and 1"),
         (lambda: Finite([0, 1], truth=0), "a row for each hypothesis"),

@@ -117,7 +117,9 @@ def test_the_shortcut_agrees_with_algorithm_1_across_rounds(listed, monkeypatch)
     plain = jc.trajectories(literal(jc.RecursiveLearning)(), key=1, **arguments)["error"]
 
     def summary(x):
-        return x.mean("seed").to_dataset(name="m").assign(m_se=x.std("seed") / 200)
+        mean, se = x.mean("seed"), x.std("seed") / 200
+        reach = 1.96 * np.maximum(se, 1 / 40_000)
+        return mean.to_dataset(name="m").assign(m_se=se, m_low=mean - reach, m_high=mean + reach)
 
     for statistic in (lambda x: x, lambda x: x.diff("t") > 0, lambda x: x.diff("t") < 0):
         assert worst_z_between(summary(statistic(fast)), summary(statistic(plain)), "m") < LIMIT

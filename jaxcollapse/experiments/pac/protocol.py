@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcollapse.parts import Named, Part, derived
+from jaxcollapse.parts import Named, Part, applies, derived
 from jaxcollapse.random.rng import Rng
 
 
@@ -19,6 +19,12 @@ class Batch(NamedTuple):
         y: The labels, as booleans.
         count: The integer 1, unless a large batch on a finite domain comes as a tally.
         index: The place of an entry's first example in the round.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> import numpy as np
+        >>> jc.problems.Batch(np.array([0.2, 0.7]), np.array([False, True]), 1, np.arange(2)).count
+        1
     """
 
     x: Array
@@ -43,11 +49,28 @@ class Setting(NamedTuple):
     rounds: int
     ties: str
 
+    @property
+    def examples(self) -> int:
+        return self.n * (self.rounds + 1)
+
 
 class Space(Part, overridable=True):
     """A hypothesis class as a learner may use it, with neither the distribution nor the truth.
 
     A *model* is one number. *Evidence* is a store of labels, of which a learner may keep several.
+    A label in it is *counted* as one error if a hypothesis gets it wrong, or *certain*, and then
+    rules that hypothesis out.
+
+    Args:
+        ties: Which of several best hypotheses ``fit`` takes: the process's field.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Rays(jc.problems.Space):
+        ...     def predict(self, model, x):
+        ...         return x > model
+        >>> Rays("lowest").predict(0.5, 0.7)
+        True
     """
 
     needs_unlabelled: ClassVar[bool] = True
@@ -85,7 +108,12 @@ class Space(Part, overridable=True):
         """``fit``, for evidence whose counted labels are all ``model``'s own."""
         return self.fit(evidence, rng)
 
+    def contradicted(self, evidence: Any) -> Array:
+        """Whether the certain labels rule out every hypothesis, as wrong ones can."""
+        return jnp.bool(False)
+
     def may_fill(self) -> bool:
+        """Whether a store can run out of room, which ``faults`` then reports."""
         return False
 
     def faults(self, model: Array) -> dict[str, Array]:
@@ -94,11 +122,30 @@ class Space(Part, overridable=True):
 
 
 class Problem(Named, overridable=True):
-    """A distribution, a class and the true concept in it. Only ``space`` reaches the learner."""
+    """The base for a distribution, a class and a true concept. Only ``space`` reaches the learner.
+
+    Write ``vc_dimension``, ``prepare``, ``sample`` and ``loss``, or change a built-in problem.
+
+    Attributes:
+        space: The class, which ``prepare`` sets.
+        least_loss: If the truth is not in the class, ``prepare`` sets it to the best hypothesis's
+            loss.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Mislabelled(jc.problems.Intervals):
+        ...     def sample(self, n, cuts, rng):
+        ...         batch = super().sample(n, cuts, rng)
+        ...         return batch._replace(y=batch.y ^ (batch.x == 0))
+        >>> Mislabelled(5).realisable()
+        False
+    """
 
     space: Any = derived()
+    least_loss: np.ndarray | None = derived()
 
     def vc_dimension(self) -> int:
+        """It sets the lengths of ``disagreement``'s epochs."""
         raise NotImplementedError
 
     def prepare(self, setting: Setting, learner: "Learner") -> "Problem":
@@ -112,6 +159,14 @@ class Problem(Named, overridable=True):
     def loss(self, model: Array) -> Array:
         """The exact chance that a model other than the coin is wrong."""
         raise NotImplementedError
+
+    def realisable(self) -> bool:
+        """Whether some hypothesis is known to give every label that ``sample`` does."""
+        return self.least_loss is None and self.sample.__module__.startswith("jaxcollapse.")
+
+    def needs_float64(self, setting: Setting, learner: "Learner") -> bool:
+        """Whether float32 cannot tell apart the points that such a run draws."""
+        return False
 
     def view(self, model: Array) -> Array:
         """A model as users see it."""
@@ -130,6 +185,16 @@ class Learner(Named, overridable=True):
     """Turns batches into models. It is never shown an example's origin, or the true concept.
 
     ``space`` is the problem's ``Space``, and *memory* is any pytree of arrays with fixed shapes.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class KeepFirst(jc.learners.Learner):
+        ...     def start(self, batch, space, rng):
+        ...         return space.fit(space.add(space.evidence(), batch), rng), ()
+        ...     def update(self, model, memory, batch, t, space, rng):
+        ...         return model, memory
+        >>> jc.RecursiveLearning(learner=KeepFirst()).learner
+        KeepFirst()
     """
 
     equivariant: ClassVar[bool] = False
@@ -141,7 +206,7 @@ class Learner(Named, overridable=True):
 
     def stored(self, setting: Setting) -> int:
         """The most examples that it counts in one store of evidence."""
-        return setting.n * (setting.rounds + 1)
+        return setting.examples
 
     def start(self, batch: Batch, space: Space, rng: Rng) -> tuple[Array, Any]:
         """The first model and the memory, from round 0, whose labels are all natural."""
@@ -166,17 +231,32 @@ class Learner(Named, overridable=True):
         return ()
 
 
-def contaminate(natural: Batch, alpha: Any, model: Array, space: Space, rng: Rng) -> Batch:
-    """Let ``model`` label each example with probability ``alpha``."""
-    x, y, count, index = natural
-    wrong = alpha * jnp.where(model == space.coin, 0.5, space.predict(model, x) != y)
+class BuiltInLearner(Learner):
+    """Each of the package's learners is equivariant, but a variant of one need not be."""
+
+    @property
+    def equivariant(self) -> bool:  # type: ignore[override]
+        return applies(self, "equivariant")
+
+
+def contaminate(
+    natural: Batch, alpha: Any, model: Array, space: Space, rng: Rng, noise: Any = None
+) -> Batch:
+    """Let ``model`` label each example with chance ``alpha``; flip the others with ``noise``."""
+    wrong = jnp.where(model == space.coin, 0.5, space.predict(model, natural.x) != natural.y)
+    return flip(natural, alpha * wrong + (0 if noise is None else (1 - alpha) * noise), rng)
+
+
+def flip(batch: Batch, chance: Array, rng: Rng) -> Batch:
+    """Flip each example's label with its entry's chance. A tally's entries split in two."""
+    x, y, count, index = batch
     if isinstance(count, int):
-        return natural._replace(y=y ^ rng.bernoulli(wrong))
-    flipped = rng.binomial(count, wrong)
+        return batch._replace(y=y ^ rng.bernoulli(chance))
+    flipped = rng.binomial(count, jnp.minimum(chance, 1))
     halves = (x, x), (y, ~y), (count - flipped, flipped), (index, index)
     return Batch(*map(jnp.concatenate, halves))
 
 
 def consistent(natural: Batch, space: Space, rng: Rng) -> Array:
-    """ERM on a batch with no synthetic labels."""
+    """A hypothesis that agrees with a batch of natural labels."""
     return space.fit(space.add(space.evidence(counted=False), natural, False, True), rng)

@@ -7,7 +7,14 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.experiments.pac.protocol import Batch, Learner, Setting, Space, consistent
+from jaxcollapse.experiments.pac.protocol import (
+    Batch,
+    BuiltInLearner,
+    Learner,
+    Setting,
+    Space,
+    consistent,
+)
 from jaxcollapse.experiments.pac.theory.bounds import CONSTANTS, epoch_sizes
 from jaxcollapse.lanes import anywhere, take
 from jaxcollapse.parts import PerCell, derived
@@ -25,6 +32,13 @@ def positive_unlabelled(
     That learner covers all positives and the fewest unlabelled points. In ``F`` it is the
     hypothesis that contradicts ``model`` on all positives and on the fewest others, which
     ``space.nearest(model, evidence, rng)`` then gives. ``batch.y`` is not read.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> def corrected(model, batch, positive, space, rng):  # For use in a learner's update.
+        ...     store = jc.learners.positive_unlabelled
+        ...     evidence = store(model, space.evidence(), batch, positive, ~positive, space)
+        ...     return space.nearest(model, evidence, rng)
     """
     labelled = batch._replace(y=space.predict(model, batch.x) ^ positive)
     return space.add(evidence, labelled, counted=unlabelled, certain=positive)
@@ -40,17 +54,21 @@ class Epoch(NamedTuple):
     natural: Array  # The estimate of 1 - alpha, or 1 if the schedule already has it.
 
 
-class Disagreement(Learner):
+class Disagreement(BuiltInLearner):
     """Keep one model for an epoch, and then correct it from the labels that contradicted it.
 
-    Attributes:
+    Args:
         assumed_alpha: The contamination that sets the epochs' lengths. By default, the true one.
         estimate_alpha: Estimate it instead, by first deploying all-zeros and then all-ones.
         constants: ``practical``, or the ``proof``'s, which carry Lemma 4's guarantee.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> str(jc.learners.Disagreement(assumed_alpha=0.9))
+        'disagreement:0.9'
     """
 
     name = "disagreement"
-    equivariant = True
     assumed_alpha: float | None = None
     estimate_alpha: bool = False
     constants: str = "practical"
@@ -62,9 +80,7 @@ class Disagreement(Learner):
     def __str__(self) -> str:
         notes = ["proof's constants"] * (self.constants == "proof")
         notes += ["estimated alpha"] * self.estimate_alpha
-        return " with ".join(
-            [super().__str__(), " and ".join(notes)] if notes else [super().__str__()]
-        )
+        return super().__str__() + (f" with {' and '.join(notes)}" if notes else "")
 
     def check(self) -> None:
         checks.choice("constants", self.constants, CONSTANTS)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 from jaxcollapse.parts import REQUIRED, converted
 
 from .finite import FiniteClass, check_size, concept
@@ -15,7 +16,13 @@ MAX_PLANE_POINTS = 300
 
 
 class Intervals(FiniteClass):
-    """The empty set, and then every interval of ``points`` points in a row, by start and end."""
+    """The empty set, and then every interval of ``points`` points in a row, by start and end.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.problems.Intervals(2).table().astype(int).tolist()
+        [[0, 0], [1, 0], [1, 1], [0, 1]]
+    """
 
     name = "intervals"
     points: int = REQUIRED
@@ -41,6 +48,11 @@ class Singletons(FiniteClass):
     """A hypothesis for each of ``points`` points, and last the empty set, which is the truth.
 
     One more point has the mass that these leave. By default theirs fall over four decades.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.problems.Singletons(2).table().astype(int).tolist()
+        [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
     """
 
     name = "singletons"
@@ -72,7 +84,13 @@ class Singletons(FiniteClass):
 
 
 class Conjunctions(FiniteClass):
-    """The empty set, and every conjunction of literals. Bit ``i`` of a point is variable ``i``."""
+    """The empty set, and every conjunction of literals. Bit ``i`` of a point is variable ``i``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.problems.Conjunctions(variables=3).table().shape  # 3^3 + 1 rows, on 2^3 points.
+        (28, 8)
+    """
 
     name = "conjunctions"
     variables: int = REQUIRED
@@ -93,8 +111,13 @@ class Conjunctions(FiniteClass):
 class Halfspaces(FiniteClass):
     """Every labelling that a line gives some points in the plane, in lexicographic order.
 
-    Attributes:
+    Args:
         points: Their coordinates, or how many to spread over a disc along a spiral.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> len(jc.problems.Halfspaces([[0, 0], [0, 1], [1, 0], [1, 1]]).table())  # All but XOR.
+        14
     """
 
     name = "halfspaces"
@@ -103,7 +126,7 @@ class Halfspaces(FiniteClass):
     truth: Any = converted(None, concept)
 
     def __str__(self) -> str:
-        return f"{self.name}:{len(self.coordinates)}"
+        return f"{self.name}:{len(self.points) if np.ndim(self.points) else self.points}"
 
     def vc_dimension(self) -> int:
         return 3
@@ -112,28 +135,33 @@ class Halfspaces(FiniteClass):
     def coordinates(self) -> np.ndarray:
         if np.ndim(self.points):
             return self.points
-        k = np.arange(self.points) + 0.5
+        k = np.arange(checks.integer("points", self.points, 1, MAX_PLANE_POINTS)) + 0.5
         angles = k * np.pi * (3 - np.sqrt(5))
         return (np.sqrt(k / self.points) * [np.cos(angles), np.sin(angles)]).T.round(6)
 
     def table(self) -> np.ndarray:
-        """A line can be moved to pass through two points, and then splits those on it anywhere."""
-        points = _whole(self.coordinates)
-        rows = {bytes(len(points))}
-        for a, b in itertools.combinations(points, 2):
-            offsets, direction = points - a, b - a
-            side = offsets[:, 0] * direction[1] - offsets[:, 1] * direction[0]
-            along = offsets @ direction
-            for cut in set(along[side == 0]):
-                for beyond in (along >= cut, along <= cut):
-                    rows.add(np.where(side == 0, beyond, side > 0).astype(bool).tobytes())
-        table = np.frombuffer(b"".join(rows), bool).reshape(len(rows), -1)
-        return np.unique(np.vstack([table, ~table]), axis=0)
+        return _separable(self.coordinates).copy()
+
+
+@by_contents
+def _separable(coordinates: np.ndarray) -> np.ndarray:
+    """A line can be moved to pass through two points, and then splits those on it anywhere."""
+    points = _whole(coordinates)
+    rows = {bytes(len(points))}
+    for a, b in itertools.combinations(points, 2):
+        offsets, direction = points - a, b - a
+        side = offsets[:, 0] * direction[1] - offsets[:, 1] * direction[0]
+        along = offsets @ direction
+        for cut in set(along[side == 0]):
+            for beyond in (along >= cut, along <= cut):
+                rows.add(np.where(side == 0, beyond, side > 0).astype(bool).tobytes())
+    table = np.frombuffer(b"".join(rows), bool).reshape(len(rows), -1)
+    return np.unique(np.vstack([table, ~table]), axis=0)
 
 
 def _plane(value: Any) -> Any:
     if not np.ndim(value):
-        return checks.integer("points", value, 1, MAX_PLANE_POINTS)
+        return checks.integer("points", value, -(2**63), 2**63)
     points = checks.array("points", value)
     if points.shape[1:] != (2,) or not 0 < len(points) <= MAX_PLANE_POINTS:
         raise ValueError(

@@ -30,8 +30,9 @@ class Domain(Part):
     table: np.ndarray
 
     @classmethod
-    def build(cls, masses: np.ndarray, labels: np.ndarray, n: int) -> Self:
-        if n < min(max(_FEWEST_TALLIED, 8 * len(masses)), _MOST_LISTED):
+    def build(cls, masses: np.ndarray, labels: np.ndarray, n: int, listed: bool = False) -> Self:
+        """``listed`` avoids a tally where possible, for a variant that changes single examples."""
+        if n < _MOST_LISTED and (listed or n < max(_FEWEST_TALLIED, 8 * len(masses))):
             return cls(labels, alias.table(alias.padded(masses)))
         return cls(labels, masses)
 

@@ -1,23 +1,25 @@
 """Any finite class on a finite domain."""
 
 import math
-from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting
 from jaxcollapse.lanes import take
-from jaxcollapse.parts import REQUIRED, Part, converted, settings
+from jaxcollapse.parts import REQUIRED, converted, derived, overrides
 from jaxcollapse.random.rng import Rng
 
 from .domain import Domain
-from .table import Table
+from .table import FAR_BEHIND, Table
 
 MAX_HYPOTHESES = MAX_POINTS = 2**16
 MAX_ENTRIES = 2**25
+
+_ON_HOST = ("table", "default_truth", "point_masses", "vc_dimension")
 
 
 def labels(name: str, value: Any) -> np.ndarray:
@@ -30,13 +32,9 @@ def labels(name: str, value: Any) -> np.ndarray:
 
 def concept(value: Any) -> Any:
     """A true concept: the index of a hypothesis, or a label for each point."""
-    if value is None:
-        return None
-    return (
-        labels("truth", value)
-        if np.ndim(value)
-        else checks.integer("truth", value, -MAX_HYPOTHESES, MAX_HYPOTHESES)
-    )
+    if np.ndim(value):
+        return labels("truth", value)
+    return value if value is None else checks.integer("truth", value, -(2**16), 2**16)
 
 
 def check_size(hypotheses: int, points: int) -> None:
@@ -49,30 +47,13 @@ def check_size(hypotheses: int, points: int) -> None:
         )
 
 
-class Tabulated(Problem):
-    """A finite class as a kernel runs it. ``losses`` ends with those of the constant models."""
-
-    hypotheses: np.ndarray
-    masses: np.ndarray
-    truth: np.ndarray
-    losses: np.ndarray
-    domain: Domain
-
-    def size(self) -> float:
-        return self.space.size
-
-    def points_in_domain(self) -> int:
-        return len(self.masses)
-
-    def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
-        return self.domain.sample(n, cuts, rng)
-
-    def loss(self, model: Array) -> Array:
-        return take(self.losses, model.astype(np.int32) % len(self.losses))
-
-
-class FiniteClass(Problem):
+class FiniteClass(Problem, overridable=_ON_HOST):
     """The base of finite problems. Each has the fields ``masses`` and ``truth``."""
+
+    rows: np.ndarray = derived()
+    weights: np.ndarray = derived()  # The points' masses.
+    losses: np.ndarray = derived()  # Of each row, and then of the constant models and the coin.
+    domain: Domain = derived()
 
     def table(self) -> np.ndarray:
         """The label that each hypothesis (row) gives each point (column)."""
@@ -101,20 +82,61 @@ class FiniteClass(Problem):
         return max(1, int(math.log2(len(self.table()))))
 
     def check(self) -> None:
-        _resolve(_Contents(self))
+        self._resolve()
 
-    def prepare(self, setting: Setting, learner: Learner) -> Tabulated:
-        return _tabulate(_Contents(self), setting.n, setting.ties)
+    def prepare(self, setting: Setting, learner: Learner) -> Self:
+        fields = _tabulate(*self._resolve(), setting.n, setting.ties, not self.realisable())
+        space = fields["space"].replace(long=setting.examples >= FAR_BEHIND)
+        # Classes that differ only in their tables can share a kernel.
+        kind: Any = FiniteClass() if overrides(self, FiniteClass) <= set(_ON_HOST) else self
+        return kind.replace(**fields | {"space": space})
+
+    def size(self) -> float:
+        return len(self.table()) if self.space is None else self.space.size
+
+    def points_in_domain(self) -> int:
+        return len(self.weights)
+
+    def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
+        return self.domain.sample(n, cuts, rng)
+
+    def loss(self, model: Array) -> Array:
+        return take(self.losses, model.astype(np.int32) % len(self.losses))
+
+    def _resolve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The table, the masses and the true labels. Not cached: a user's may read a global."""
+        table, truth = np.asarray(self.table()), vars(self)["truth"]
+        table = table if table.dtype == bool else labels("table", table)
+        if table.ndim != 2:
+            raise ValueError(
+                f"hypotheses must have a row for each hypothesis and a column for each point, got "
+                f"shape {table.shape}."
+            )
+        check_size(*table.shape)
+        if not isinstance(truth, np.ndarray):
+            index = self.default_truth(table) if truth is None else truth
+            truth = table[checks.integer("truth", index, -len(table), len(table) - 1)]
+        elif truth.shape != table.shape[1:]:
+            raise ValueError(
+                f"truth must have a label for each of {table.shape[1]:,} points, got shape "
+                f"{truth.shape}."
+            )
+        return table, self.point_masses(table.shape[1]), truth
 
 
 class Finite(FiniteClass):
     """A table of your own.
 
-    Attributes:
+    Args:
         hypotheses: A row of labels for each hypothesis, and a column for each point.
         masses: The probability of each point. By default, all equal.
-        truth: The index of the true concept, or its labels.
+        truth: The index of the true concept, or its labels, which need not be a row.
         vc: The VC dimension, for Algorithm 2's schedule. By default, log2 of the number of rows.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.problems.Finite([[-1, 1], [1, 1]], masses=[0.9, 0.1], truth=0).table().tolist()
+        [[False, True], [True, True]]
     """
 
     hypotheses: np.ndarray = converted(REQUIRED, lambda value: labels("hypotheses", value))
@@ -126,62 +148,24 @@ class Finite(FiniteClass):
         return f"finite class {checks.show(np.shape(self.hypotheses))}"
 
     def table(self) -> np.ndarray:
-        if self.hypotheses.ndim != 2:
-            raise ValueError(
-                f"hypotheses must have a row for each hypothesis and a column for each point, got "
-                f"shape {self.hypotheses.shape}."
-            )
-        check_size(*self.hypotheses.shape)
         return self.hypotheses
 
     def vc_dimension(self) -> int:
         return super().vc_dimension() if self.vc is None else checks.integer("vc", self.vc, 1, 16)
 
 
-class _Contents:
-    """A key for a problem, so that the cells of a sweep share its tables."""
-
-    def __init__(self, problem: Part) -> None:
-        self.problem: Any = problem
-        values = settings(problem).values()
-        fields = ((v.shape, v.dtype.str, v.tobytes()) if hasattr(v, "shape") else v for v in values)
-        self._key = type(problem), *fields
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: Any) -> bool:
-        return self._key == other._key
-
-
-@lru_cache(maxsize=8)
-def _resolve(contents: _Contents) -> tuple[np.ndarray, np.ndarray, int]:
-    """The table, the masses and the index of the true concept."""
-    problem = contents.problem
-    table, truth = problem.table(), problem.truth
-    if isinstance(truth, np.ndarray):
-        if truth.shape != table.shape[1:]:
-            raise ValueError(
-                f"truth must have a label for each of {table.shape[1]:,} points, got shape "
-                f"{truth.shape}."
-            )
-        differences = (table != truth).sum(1)
-        if differences.min():
-            raise ValueError(
-                f"truth is not in the class: the nearest hypothesis, {differences.argmin()}, "
-                f"differs on {differences.min()} points. The setting is realisable, so add it."
-            )
-        truth = int(differences.argmin())
-    truth = problem.default_truth(table) if truth is None else truth
-    index = checks.integer("truth", truth, -len(table), len(table) - 1) % len(table)
-    return table, problem.point_masses(table.shape[1]), index
-
-
-@lru_cache(maxsize=8)
-def _tabulate(contents: _Contents, n: int, ties: str) -> Tabulated:
-    table, masses, index = _resolve(contents)
-    truth = table[index]
-    losses = [np.einsum("hx,x", table != truth, masses), masses @ truth, masses @ ~truth, 0.5]
-    domain = Domain.build(masses, truth, n)
-    prepared = Tabulated(table, masses, np.array(index), np.hstack(losses), domain)
-    return prepared.replace(space=Table.build(table, ties))
+@by_contents
+def _tabulate(
+    table: np.ndarray, masses: np.ndarray, truth: np.ndarray, n: int, ties: str, listed: bool
+) -> dict[str, Any]:
+    """The derived fields, which the cells of a sweep share."""
+    wrong = table != truth
+    losses = np.einsum("hx,x", wrong, masses)
+    return {
+        "rows": table.copy(),
+        "weights": masses,
+        "losses": np.hstack([losses, masses @ truth, masses @ ~truth, 0.5]),
+        "least_loss": np.array(losses.min()) if wrong.any(1).all() else None,
+        "domain": Domain.build(masses, truth, n, listed),
+        "space": Table.build(table, ties),
+    }

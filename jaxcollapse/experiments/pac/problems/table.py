@@ -15,7 +15,7 @@ from jaxcollapse.xla.fusion import cond_in_place, fuse
 OUT = 2**30
 """The errors of a hypothesis that is ruled out."""
 
-_FAR_BEHIND = 2**29  # More errors than the best hypothesis has are counted up to here.
+FAR_BEHIND = 2**29  # More errors than the best hypothesis has are counted up to here.
 _ROWS_TOGETHER = 16
 _ZEROS, _ONES = -3, -2
 
@@ -34,6 +34,7 @@ class Table(Space):
         wrong: Row ``2x + y`` marks the hypotheses that do not label ``x`` as ``y``. The last row
             marks none.
         refutes: The same, 32 to a word.
+        long: Whether a run has so many examples that plain counts of errors could overflow.
     """
 
     coin: ClassVar[int] = -1
@@ -41,6 +42,7 @@ class Table(Space):
     size: int
     wrong: np.ndarray
     refutes: np.ndarray
+    long: bool = False
 
     @classmethod
     def build(cls, hypotheses: np.ndarray, ties: str) -> Self:
@@ -74,21 +76,24 @@ class Table(Space):
 
         def count(errors: Array) -> Array:
             if isinstance(batch.count, int):
-                return errors + sum_rows(self.wrong, rows(counted))
-            errors += (take(self.wrong, rows(counted)) * batch.count[:, None]).sum(0, np.int32)
-            return jnp.minimum(errors - self._ranked(Counts(refuted, errors)).min(), _FAR_BEHIND)
+                errors += sum_rows(self.wrong, rows(counted))
+            else:
+                errors += (take(self.wrong, rows(counted)) * batch.count[:, None]).sum(0, np.int32)
+            if not self.long:
+                return errors
+            return jnp.minimum(errors - self._ranked(Counts(refuted, errors)).min(), FAR_BEHIND)
 
-        if errors is not None and counted is not False:
-            always = counted is True
-            errors = (
-                count(errors)
-                if always
-                else cond_in_place(anywhere(jnp.any(counted)), count, errors)
-            )
+        if errors is not None and counted is True:
+            errors = count(errors)
+        elif errors is not None and counted is not False:
+            errors = cond_in_place(anywhere(jnp.any(counted)), count, errors)
         return Counts(refuted, errors)
 
     def fit(self, evidence: Any, rng: Rng) -> Array:
         return self.best(self._ranked(evidence), rng)
+
+    def contradicted(self, evidence: Any) -> Array:
+        return least(self._ranked(evidence._replace(errors=None))) == OUT
 
     def best(self, errors: Array, rng: Rng) -> Array:
         """The index of the least entry, by the rule for ties."""

@@ -56,7 +56,7 @@ class Midpoints(Space):
     ) -> Evidence:
         bits = jnp.where(batch.count > 0, MINUS >> batch.x, 0)
         votes = jnp.where(batch.y, jnp.int32(1), -1) * batch.count * counted
-        if isinstance(batch.count, int):  # Few enough for one sum, with ten bits for each point.
+        if isinstance(batch.count, int) and len(votes) < 512:  # One sum, with ten bits a point.
             packed = (votes << 10 * batch.x).sum(dtype=np.int32) + 512 * (1 + 2**10 + 2**20)
             sums = [(packed >> shift & 1023) - 512 for shift in (0, 10, 20)]
         else:
@@ -82,6 +82,9 @@ class Midpoints(Space):
             chosen = jnp.where(candidate & (skip >= 0), model, chosen)
             skip -= candidate
         return chosen
+
+    def contradicted(self, evidence: Any) -> Array:
+        return jnp.stack([_score(m, evidence) for m in _POSITIVE + _NEGATIVE]).max() == -(2**31)
 
     def faults(self, model: Array) -> dict[str, Array]:
         return {"The learner gave a model that is not three bits.": (model < -1) | (model > 0b111)}
@@ -110,7 +113,9 @@ class OnThreePoints(Problem):
         checks.integer("n", setting.n, 2, 10**8)
         rare = self.mass or 1 / setting.n
         masses = np.array([(1 - rare) / 2, rare, (1 - rare) / 2])
-        domain = Domain.build(masses, TRUTH & np.array(POINTS) > 0, setting.n)
+        domain = Domain.build(
+            masses, TRUTH & np.array(POINTS) > 0, setting.n, not self.realisable()
+        )
         return self.replace(space=Midpoints(setting.ties), rare=np.array(rare), domain=domain)
 
     def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
@@ -123,7 +128,16 @@ class OnThreePoints(Problem):
 
 
 class ThreePoint(OnThreePoints):
-    """Theorem 5's problem on the line. ``mass`` is that of the point 0: by default ``1 / n``."""
+    """Theorem 5's problem: thresholds of either orientation on -1, 0 and +1, labelled (-, +, +).
+
+    Args:
+        mass: That of the point 0, by default ``1 / n``. The other two share the rest.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.RecursiveLearning(problem="three-point:0.1").problem
+        ThreePoint(mass=0.1)
+    """
 
     name = "three-point"
     mass: float | None = None
@@ -137,6 +151,11 @@ class Separators(OnThreePoints):
 
     On that axis a separator acts as a threshold of either orientation, and the one with the
     largest margin lies midway between seen points. So only the VC dimension is new.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.problems.Separators(d=2).separator(0b011)
+        (array([1., 0.]), 0.5)
     """
 
     name = "separators"

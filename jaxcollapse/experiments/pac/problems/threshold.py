@@ -4,12 +4,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, dtypes, lax
+from jax import Array, lax
 
 from jaxcollapse import checks
 from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting, Space
 from jaxcollapse.lanes import anywhere
-from jaxcollapse.parts import derived
+from jaxcollapse.parts import applies, derived
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import cond_in_place
 
@@ -86,6 +86,11 @@ class Line(Space):
             return jnp.clip(model, evidence.low, jnp.nextafter(evidence.high, -jnp.inf))
         return self.fit(evidence, rng)
 
+    def contradicted(self, evidence: Any) -> Array:
+        if isinstance(evidence, Bounds):
+            return evidence.low > evidence.high
+        return jnp.isinf(evidence.least_cost)
+
     def may_fill(self) -> bool:
         return self.capacity > 0
 
@@ -98,7 +103,13 @@ class Line(Space):
 
 
 class Threshold(Problem):
-    """Points are uniform on [0, 1], and positive above the true threshold ``theta``."""
+    """Points are uniform on [0, 1], and positive above the true threshold ``theta``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.RecursiveLearning(problem="threshold:0.3").problem
+        Threshold(theta=0.3)
+    """
 
     name = "threshold"
     theta: float = 0.5
@@ -116,13 +127,17 @@ class Threshold(Problem):
 
     def prepare(self, setting: Setting, learner: Learner) -> Self:
         checks.integer("n", setting.n, 1, MAX_EXAMPLES)
-        truth = 0.0 if learner.equivariant else self.theta
-        low = np.array(truth - self.theta)
-        return self.replace(
-            space=Line(setting.ties, low, low + 1.0, 0),
-            word=np.array(min(round(self.theta * 2**32), 2**32 - 1), np.uint32),
-            truth=np.array(truth),
-        ).with_room(learner.stored(setting))
+        xp: Any = jnp if checks.is_traced(self.theta) else np
+        truth = xp.array(0.0 if self._centred(learner) else self.theta)
+        word = xp.minimum(xp.rint(self.theta * 2.0**32), 2.0**32 - 1)
+        low = xp.array(truth - self.theta)
+        space = Line(setting.ties, low, xp.array(low + 1.0), 0)
+        prepared = self.replace(space=space, word=xp.array(word).astype(np.uint32), truth=truth)
+        return prepared.with_room(learner.stored(setting))
+
+    def needs_float64(self, setting: Setting, learner: Learner) -> bool:
+        coarse = setting.examples * self.theta * np.finfo(np.float32).eps > 1 / 32
+        return bool(coarse) and not self._centred(learner)
 
     def with_room(self, examples: int) -> Self:
         """Capacities are powers of two, so that few horizons need a kernel of their own."""
@@ -131,8 +146,10 @@ class Threshold(Problem):
 
     def check_resolution(self, setting: Setting) -> None:
         """Refuse so many listed examples that the spacing of the possible points would show."""
-        spacing = max(2.0**-32, float(np.spacing(self.truth.astype(dtypes.result_type(float)))))
-        if (examples := setting.n * (setting.rounds + 1)) * spacing > 0.25:
+        spacing = 2.0**-32
+        if not checks.is_traced(self.truth):
+            spacing = max(spacing, float(np.spacing(self.truth.astype(jnp.result_type(float)))))
+        if (examples := setting.examples) * spacing > 0.25:
             raise ValueError(
                 f"rounds and n give {examples:,} examples, but this learner's points resolve only "
                 f"{int(0.25 / spacing):,}. Run fewer rounds"
@@ -151,3 +168,7 @@ class Threshold(Problem):
 
     def view(self, model: Array) -> Array:
         return jnp.where(model == self.space.coin, jnp.nan, model - self.space.low)
+
+    def _centred(self, learner: Learner) -> bool:
+        """Points are measured from the truth, where floats are fine, if nothing can tell."""
+        return learner.equivariant and applies(self, "_centred")

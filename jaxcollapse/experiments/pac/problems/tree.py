@@ -62,6 +62,10 @@ class Tree(NamedTuple):
     def full(self) -> Array:
         return 2 * self.size >= len(self.nodes)
 
+    @property
+    def least_cost(self) -> Array:
+        return _Node.at(self.nodes, _ROOT).span.within
+
     def restart(self, where: Any, low: Any, high: Any, ties: str) -> "Tree":
         """One gap from ``low`` to ``high``, if ``where`` holds."""
         zero = jnp.zeros(())

@@ -1,16 +1,22 @@
-"""Theorem 6's learner, playing only the rounds that follow its coin: it ignores the others."""
+"""Theorem 6's learner, playing only the rounds that follow its coin.
+
+The learner ignores every other batch, so its fit cannot change in between. The coin's chance only
+falls, so its rounds can be found by thinning: wait a geometric time at the present chance, and keep
+the round that is reached with the ratio of its own chance to that one.
+"""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxcollapse.experiments.pac.learners import Explored
+from jaxcollapse.experiments.pac.learners.explore import Explored
 from jaxcollapse.experiments.pac.protocol import LearningState, consistent, contaminate
 from jaxcollapse.lanes import take
 from jaxcollapse.lookahead import NEVER, Event, Lane, Lookahead
 from jaxcollapse.random.rng import Rng
+
+from . import skipping
 
 _PROPOSALS = 4
 
@@ -32,19 +38,16 @@ class Explorations(Lookahead):
 
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Any, rng: Rng) -> Event:
         learner, space = process.learner, process.problem.space
-        natural, coin = (
-            process.problem.sample(process.n, (), rng),
-            jnp.full_like(state.first, space.coin),
-        )
+        natural = process.problem.sample(process.n, (), rng)
+        coin = jnp.full_like(state.first, space.coin)
         batch = contaminate(natural, take(process.alpha, lane.cell), coin, space, rng)
         memory = Explored(space.clear(scratch, lane.fresh), state.first, state.explored)
         fitted, memory = learner.absorb(memory, batch, state.exploring, space, rng)
 
-        # The chance only falls, so a wait at today's chance is thinned to that of its round.
         t, found = state.t, jnp.bool(False)
         for wait, keep in zip(rng.exponential(_PROPOSALS), rng.uniform(_PROPOSALS)):
             chance = learner.chance(t)
-            skipped = jnp.minimum(wait / -jnp.log1p(-chance), NEVER - 1).astype(np.int32)
+            skipped = skipping.whole(skipping.gap(wait, skipping.scale(chance)) - 1)
             proposed = jnp.minimum(t + skipped, NEVER - 1)
             t = jnp.where(found, t, proposed + 1)
             found |= keep * chance < learner.chance(proposed)

@@ -1,19 +1,21 @@
-"""ERM and certified ERM on a finite class, putting off the examples that the model gets right.
+"""ERM and certified ERM on a finite class, deferring the examples that the model gets right.
 
-Those can only add to its lead. A rival gains only by a *surprise*: a natural label where the model
-is wrong. So the examples at those points are drawn, and the rest are merely counted as owed, until
-there have been enough surprises to use up the lead. Then the debt is drawn too, for an exact fit.
+Those can only add to its lead over every other hypothesis. A rival gains only by a natural label at
+a point where the model is wrong, and by one each time. So the examples at such points are drawn, at
+geometric distances (see ``skipping``), and the rest are merely counted. The model cannot change
+until there have been as many of those labels as its lead. At the end of that round the deferred
+examples are drawn too, from the points where the model is right, and the fit is exact.
 """
 
-from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcollapse.cache import by_contents
 from jaxcollapse.experiments.pac.problems.domain import draw
-from jaxcollapse.experiments.pac.problems.finite import Tabulated
+from jaxcollapse.experiments.pac.problems.finite import FiniteClass
 from jaxcollapse.experiments.pac.problems.table import OUT, least, sum_rows
 from jaxcollapse.experiments.pac.protocol import LearningState, Setting
 from jaxcollapse.experiments.walk.shortcuts.coupling import escape_height
@@ -23,14 +25,21 @@ from jaxcollapse.random import alias
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import materialise
 
+from . import skipping
+
+_CHUNK = 2**28
 _MOST_HYPOTHESES, _MOST_ENTRIES = 2**12, 2**20  # Beyond these the tables take seconds to build.
 
 
 class _Run(NamedTuple):
+    """A run can have more examples than an int32 counts, so two of its counts have a high part."""
+
     model: Array
+    base: Array  # The round from whose start positions are counted.
     position: Array  # Examples so far.
     deadline: Array  # The position at which to fit again.
-    owed: Array
+    deferred: Array
+    chunks: Array  # Further deferred examples, in units of _CHUNK.
 
 
 class LazyErm(Lookahead):
@@ -49,42 +58,45 @@ class LazyErm(Lookahead):
     wrong: np.ndarray
 
     @staticmethod
-    def suits(problem: Tabulated, setting: Setting) -> bool:
-        small = problem.size() <= _MOST_HYPOTHESES and problem.hypotheses.size <= _MOST_ENTRIES
-        return small and problem.domain.listed and setting.n * (setting.rounds + 2) < NEVER
+    def suits(problem: FiniteClass) -> bool:
+        small = problem.size() <= _MOST_HYPOTHESES and problem.rows.size <= _MOST_ENTRIES
+        return small and problem.domain.listed
 
     @classmethod
-    def build(cls, problem: Tabulated, setting: Setting, certified: bool) -> Self:
+    def build(cls, problem: FiniteClass, setting: Setting, certified: bool) -> Self:
         alpha = setting.alpha
         lead = np.inf if certified and alpha < 1 else escape_height(alpha, problem.size())
-        return cls(32, np.array(setting.rounds), float(lead), certified, *_tables(problem))
+        tables = _tables(problem.rows, problem.weights, problem.domain.labels, problem.space.wrong)
+        return cls(32, np.array(setting.rounds), float(lead), certified, *tables)
 
     def begin(self, process: Any, rng: Rng) -> _Run:
-        """Round 0 is owed by the true concept, which is right everywhere."""
-        n = jnp.int32(process.n)
-        return _Run(jnp.int32(process.problem.truth), n, n, n)
+        """Start at a hypothesis that is never wrong, with all of round 0's examples deferred."""
+        n, zero = jnp.int32(process.n), jnp.int32(0)
+        return _Run(jnp.int32(jnp.argmin(process.problem.losses[:-3])), zero, n, n, n, zero)
 
     def scratch(self, process: Any) -> Array:
         return jnp.zeros(self.rivals.shape[1], np.int32)
 
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Array, rng: Rng) -> Event:
-        (model, position, deadline, owed), problem, n = state, process.problem, process.n
-        space, horizon = problem.space, n * (self.rounds + 1)
+        model, base, position, deadline, deferred, chunks = state
+        problem, space, n = process.problem, process.problem.space, process.n
+        remaining, longest = self.rounds + 1 - base, NEVER // n - 1
+        horizon = n * jnp.minimum(remaining, longest)
         size, none = len(self.tables) // (2 * space.size), len(self.wrong) - 1
         index = jnp.arange(len(scratch), dtype=np.int32)
         errors = jnp.where(lane.fresh, jnp.where(index < space.size, 0, OUT), scratch)
-        # The examples drawn together. A certified run refits at each surprise, and owes more.
-        listed, payment = (8, 224) if self.certified else (16, 128)
+        # The examples drawn together. A certified run refits at each surprise, and defers more.
+        listed, budget = (8, 224) if self.certified else (16, 128)
         lead = jnp.int32(1)
         if not self.certified:
             loses_tie = (index > model) == (process.ties == "lowest")
             needed = jnp.where(take(self.rivals, model), errors + loses_tie, OUT)
             lead = least(needed) - take(errors, model)
-        frozen = (deadline == NEVER) & (lead > take(self.safe_lead, lane.cell))
+        loss = take(problem.losses, model)
+        frozen = (deadline == NEVER) & ((lead > take(self.safe_lead, lane.cell)) | (loss == 0))
 
-        rate = jnp.abs(jnp.log1p(-take(problem.losses, model)))
-        (gaps,) = materialise(jnp.floor(rng.exponential(listed) / rate) + 1)
-        ends = position + jnp.minimum(_running(gaps), NEVER - 1).astype(np.int32)
+        (gaps,) = materialise(skipping.gap(rng.exponential(listed), skipping.scale(loss)))
+        ends = position + skipping.whole(_running(gaps))
         natural = ~rng.bernoulli(take(process.alpha, lane.cell), listed)
         doubt = jnp.where(natural & (_running(natural) >= lead), ends, NEVER).min()
         deadline = jnp.where(
@@ -94,24 +106,28 @@ class LazyErm(Lookahead):
         reached = jnp.minimum(reached, doubt) if self.certified else reached
         drawn = ends <= reached
         x = draw(self.tables, 2 * model + 1, size, rng.bits(listed))
-        rows = jnp.where(drawn, x + len(problem.masses) * ~natural, none)
-        owed += reached - position - drawn.sum(dtype=np.int32)
+        rows = jnp.where(drawn, x + len(problem.weights) * ~natural, none)
+        deferred += reached - position - drawn.sum(dtype=np.int32)
+        moved = jnp.maximum(deferred // _CHUNK - 1, -chunks)
+        deferred, chunks = deferred - moved * _CHUNK, chunks + moved
 
-        paid = jnp.where(reached == deadline, jnp.minimum(owed, payment), 0)
-        x = draw(self.tables, 2 * model, size, rng.bits(payment))
-        owed_rows = jnp.where(np.arange(payment) < paid, x, none)
-        errors += sum_rows(self.wrong, rows) + sum_rows(self.wrong, owed_rows)
+        due = jnp.where(reached == deadline, jnp.minimum(deferred, budget), 0)
+        x = draw(self.tables, 2 * model, size, rng.bits(budget))
+        deferred_rows = jnp.where(np.arange(budget) < due, x, none)
+        errors += sum_rows(self.wrong, rows) + sum_rows(self.wrong, deferred_rows)
         if self.certified:
             refuting = jnp.where(drawn & natural, rows, none).min()
-            refuted = (take(self.wrong, refuting) > 0) | (reached == n) & (errors > 0)
+            refuted = (take(self.wrong, refuting) > 0) | (reached == n) & (base == 0) & (errors > 0)
             errors = jnp.where(refuted, OUT, errors)
 
-        refit = (reached == deadline) & (owed == paid)
+        refit = (reached == deadline) & (deferred == due)
         model = jnp.where(refit, space.best(errors, rng), model)
-        deadline = jnp.where(refit, NEVER, deadline)
-        note = jnp.where(refit & ~frozen, reached // n - 1, NEVER), model
-        done = frozen | (reached == horizon) & (deadline == NEVER)
-        return Event(_Run(model, reached, deadline, owed - paid), errors, [note], done)
+        waiting, passed = ~refit & (deadline < NEVER), reached // n - 1
+        note = jnp.where(refit & ~frozen, base + passed, NEVER), model
+        done = frozen | ~waiting & (reached == horizon) & (remaining <= longest)
+        deadline = jnp.where(waiting, deadline - passed * n, NEVER)
+        after = _Run(model, base + passed, reached - passed * n, deadline, deferred - due, chunks)
+        return Event(after, errors, [note], done)
 
     def state_of(self, values: Array) -> LearningState:
         return LearningState(values)
@@ -122,12 +138,15 @@ def _running(values: Array) -> Array:
     return jnp.where(np.tri(len(values), dtype=bool).T, values[:, None], 0).sum(0)
 
 
-@lru_cache(maxsize=8)
-def _tables(problem: Tabulated) -> tuple[np.ndarray, ...]:
-    wrong = (problem.hypotheses != problem.hypotheses[problem.truth]) & (problem.masses > 0)
+@by_contents
+def _tables(
+    rows: np.ndarray, masses: np.ndarray, truth: np.ndarray, by_label: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """``LazyErm``'s arrays, from the problem's and its space's."""
+    wrong = (rows != truth) & (masses > 0)
     rivals = wrong.astype(np.float32) @ (~wrong).astype(np.float32).T > 0
-    masses = alias.padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * problem.masses)
-    tables = [alias.table(row if row.any() else row + 1) for row in masses]
-    natural = 2 * np.arange(len(problem.masses)) + problem.domain.labels
-    rows = problem.space.wrong[np.r_[natural, natural ^ 1, -1]]
-    return np.pad(rivals, ((0, 0), (0, -len(rivals) % 32))), np.concatenate(tables), rows
+    halves = alias.padded(np.stack([~wrong, wrong], 1).reshape(-1, wrong.shape[1]) * masses)
+    tables = np.concatenate([alias.table(row if row.any() else row + 1) for row in halves])
+    natural = 2 * np.arange(len(masses)) + truth
+    rivals = np.pad(rivals, ((0, 0), (0, -len(rivals) % 32)))
+    return rivals, tables, by_label[np.r_[natural, natural ^ 1, -1]]

@@ -3,7 +3,8 @@
 Round 0 sorts the seeds. One that saw -1 and 0 is right for ever. One that saw just -1 and +1 can
 only be wrong at 0, until the right labels there catch up with the wrong ones; for it, only the
 examples at 0 are drawn, with geometric gaps between them, until the right labels have caught up or
-are out of reach. The few other seeds play every round, until that is so at all three points.
+are out of reach (a chance below 2^-64). The few other seeds play every round, until that is so at
+all three points.
 """
 
 import math
@@ -33,6 +34,8 @@ from jaxcollapse.process import Shortcut, Switch
 from jaxcollapse.random import transforms
 from jaxcollapse.tile import Runs, Tile
 from jaxcollapse.xla.fusion import fuse
+
+from . import skipping
 
 _EVENTS = 32  # Examples at 0 that are drawn together.
 _LOOK_AHEAD = 1024  # Rounds that a seed runs past a stop, so that it is seldom fetched again.
@@ -175,20 +178,17 @@ class RarePoint(Shortcut):
         """
         n, pairs = tile.process.n, np.arange(_EVENTS // 2, dtype=np.int32)[:, None]
         words = tile.streams.words(race.batches * len(pairs) + pairs)
-        gaps = [jnp.floor(transforms.exponential(word) * self.mean_gap) + 1 for word in words[:2]]
+        gaps = [skipping.gap(transforms.exponential(word), self.mean_gap) for word in words[:2]]
         gap, both, *origins = fuse(gaps[0], gaps[0] + gaps[1], *map(transforms.uniform, words[2:]))
         before = race.slot + sum(jnp.where(pairs > i, row, 0) for i, row in enumerate(both))
         end = before + both
 
-        def ahead(slot: Array) -> Array:
-            return jnp.floor((slot + 0.5) / n)
-
         def round_of(slot: Array) -> Array:
-            return jnp.minimum(
-                race.round + jnp.minimum(ahead(slot), _NEVER - 1).astype(np.int32), _NEVER
-            )
+            return jnp.minimum(race.round + skipping.locate(slot, n)[0], _NEVER)
 
         rounds = [round_of(slot) for slot in (before, before + gap, end)]
+        # In float32 a round's last slot, where each race starts, can round up into the next round.
+        rounds[0] = jnp.where(pairs == 0, race.round, rounds[0])
         losing = [_losing_lead(now - 1, tile) for now in rounds[1:]]
         if race.lead_at_stop is not None:
             *rounds, losing[0], losing[1] = fuse(*rounds, *losing)
@@ -198,13 +198,13 @@ class RarePoint(Shortcut):
             jnp.where((last > 0) & (last < now), losing[i] + 2 * pairs + i, -_NEVER)
             for i, (last, now) in enumerate(pairwise(rounds))
         ]
-        *rounds, limits[0], limits[1], slots = fuse(*rounds, *limits, end - ahead(end) * n)
+        *rounds, limits[0], limits[1], slots = fuse(*rounds, *limits, skipping.locate(end, n)[1])
         examples = [
             _Example(rounds[i][pair], rounds[i + 1][pair], origins[i][pair], limits[i][pair])
             for pair in range(len(pairs))
             for i in (0, 1)
         ]
-        return examples, jnp.clip(slots[-1], 0, n - 1)
+        return examples, slots[-1]
 
     def _run_race(self, race: _Race, stop: Array, tile: Tile) -> _Race:
         """Count one batch of examples at 0."""

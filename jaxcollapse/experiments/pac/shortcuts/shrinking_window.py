@@ -7,6 +7,8 @@ costs them all the same. Round 0 leaves the first window, and each new point may
   gap just inside the point stay behind it.
 - Between the truth and the model, labels favour the model if alpha > 1/2. Thresholds on the truth's
   side of the point are dropped once their chance of catching up is below 2^-64.
+
+Examples in the window come at geometric distances (see ``skipping``), and are uniform in it.
 """
 
 import math
@@ -24,6 +26,8 @@ from jaxcollapse.lanes import take
 from jaxcollapse.lookahead import NEVER, Event, Lane, Lookahead
 from jaxcollapse.random import transforms
 from jaxcollapse.random.rng import Rng
+
+from . import skipping
 
 _LEAST_CAPACITY = 2**14
 
@@ -75,9 +79,9 @@ class ShrinkingWindow(Lookahead):
         (low, high, round, slot, model, unknown), n, ties = state, process.n, process.ties
         tree = scratch.restart(lane.fresh, low, high, ties)
         wait, place, origin = rng.bits(3)
-        slot += jnp.floor(transforms.exponential(wait) / jnp.abs(jnp.log1p(low - high))) + 1
-        ahead = jnp.floor((slot + 0.5) / n)
-        round += jnp.minimum(ahead, NEVER - 1).astype(np.int32)
+        gap = skipping.gap(transforms.exponential(wait), skipping.scale(high - low))
+        ahead, slot = skipping.locate(slot + gap, n)
+        round += ahead
 
         t = jnp.minimum(round - 1, self.rounds)
         if ties == "random":  # Each round has its own choice, so the example waits for those.
@@ -105,7 +109,7 @@ class ShrinkingWindow(Lookahead):
             jnp.where(arrives & drop_left, x, low),
             jnp.where(arrives & drop_right, x, high),
             jnp.where(arrives, round, state.round),
-            jnp.where(arrives, jnp.clip(slot - ahead * n, 0, n - 1), state.slot),
+            jnp.where(arrives, slot, state.slot),
             model,
             unknown,
         )

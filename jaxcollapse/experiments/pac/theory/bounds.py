@@ -24,19 +24,41 @@ def _positive(name: str, values: ArrayLike, high: float = math.inf) -> np.ndarra
 
 
 def sample_size(hypotheses: ArrayLike, epsilon: ArrayLike, delta: ArrayLike) -> np.ndarray:
-    """``ceil(log(|H| / delta) / epsilon)``: enough for ERM to err by epsilon with chance delta."""
+    """``ceil(log(|H| / delta) / epsilon)``, for a class of ``|H| = hypotheses``.
+
+    With that many natural examples, ERM's error exceeds ``epsilon`` with chance at most ``delta``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> int(jc.exact.sample_size(hypotheses=8, epsilon=0.1, delta=0.05))
+        51
+    """
     odds = _positive("hypotheses", hypotheses) / _positive("delta", delta, 1)
     return np.ceil(np.log(odds) / _positive("epsilon", epsilon, 1)).astype(np.int64)[()]
 
 
 def finite_class_bound(hypotheses: ArrayLike, epsilon: ArrayLike, m: ArrayLike) -> np.ndarray:
-    """``|H| exp(-epsilon m)``, which bounds P(L > epsilon) for ERM on ``m`` natural examples."""
+    """``|H| exp(-epsilon m)``, which bounds P(L > epsilon) for ERM on ``m`` natural examples.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> round(float(jc.exact.finite_class_bound(hypotheses=8, epsilon=0.1, m=51)), 4)
+        0.0488
+    """
     rate = checks.array("epsilon", epsilon) * _positive("m", m)
     return (_positive("hypotheses", hypotheses) * np.exp(-np.maximum(rate, 0)))[()]
 
 
 def singleton_failure(points: int, mass: float, m: ArrayLike) -> np.ndarray:
-    """The chance that ``m`` examples miss one of ``points`` points, each of that mass."""
+    """The chance that ``m`` examples miss one of ``points`` points, each of that ``mass``.
+
+    It is ``sum_{j >= 1} (-1)^(j + 1) C(points, j) (1 - j mass)^m``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> round(float(jc.exact.singleton_failure(points=7, mass=0.11, m=51)), 4)
+        0.0183
+    """
     j = np.arange(1, checks.integer("points", points, 1, 40) + 1)
     missed = 1 - j * checks.number("mass", mass, 0, 1 / points)
     terms = (-1.0) ** (j + 1) * comb(points, j) * missed ** _positive("m", m)[..., None]
@@ -44,7 +66,13 @@ def singleton_failure(points: int, mass: float, m: ArrayLike) -> np.ndarray:
 
 
 def certified_examples(alpha: ArrayLike, n: ArrayLike, t: ArrayLike) -> np.ndarray:
-    """``N_t = n (1 + (1 - sqrt alpha) t)``: the finite-class bound's ``m`` for ``certified``."""
+    """``N_t = n (1 + (1 - sqrt alpha) t)``: the finite-class bound's ``m`` for ``certified``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> float(jc.exact.certified_examples(alpha=0.25, n=10, t=100))
+        510.0
+    """
     return _positive("n", n) * (
         1 + (1 - np.sqrt(arguments.fractions(alpha))) * arguments.rounds(t, 0)
     )
@@ -53,12 +81,28 @@ def certified_examples(alpha: ArrayLike, n: ArrayLike, t: ArrayLike) -> np.ndarr
 def certified_bound(
     hypotheses: ArrayLike, alpha: ArrayLike, n: ArrayLike, t: ArrayLike
 ) -> np.ndarray:
-    """``(1 + log|H|) / N_t``, which bounds the expected error of ``certified`` in every round."""
+    """``(1 + log|H|) / N_t``, which bounds the expected error of ``certified`` in every round.
+
+    ``|H|`` is the number of ``hypotheses``, and ``N_t`` is ``certified_examples(alpha, n, t)``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> round(float(jc.exact.certified_bound(hypotheses=8, alpha=0.25, n=10, t=100)), 4)
+        0.006
+    """
     return (1 + np.log(_positive("hypotheses", hypotheses))) / certified_examples(alpha, n, t)
 
 
 def midpoint_error(m: ArrayLike, theta: float = 0.5) -> np.ndarray:
-    """The expected error of ERM on thresholds, from ``m`` natural examples."""
+    """The expected error of ERM on thresholds, from ``m`` natural examples and the truth ``theta``.
+
+    With ``k = m + 1`` it is ``(1 - theta^k - (1 - theta)^k + |1 - 2 theta|^k) / (2 k)``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> round(float(jc.exact.midpoint_error(49)), 4)
+        0.01
+    """
     k, theta = _positive("m", m) + 1, checks.number("theta", theta, 0, 1)
     # Half the difference of the distances to the nearest points: their sum, less twice the least.
     return ((1 - theta**k - (1 - theta) ** k + abs(1 - 2 * theta) ** k) / (2 * k))[()]
@@ -67,7 +111,15 @@ def midpoint_error(m: ArrayLike, theta: float = 0.5) -> np.ndarray:
 def smallest_positive_error(
     alpha: ArrayLike, n: int, t: ArrayLike, theta: float = 0.5
 ) -> np.ndarray:
-    """For deploying the smallest certified positive: ``P(L > u) = (1 - u)^n (1 - b u)^(n t)``."""
+    """The expected error on thresholds of deploying the smallest point known to be positive.
+
+    It integrates ``P(L > u) = (1 - u)^n (1 - (1 - alpha) u)^(n t)`` over ``u`` up to ``1 - theta``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> round(float(jc.exact.smallest_positive_error(alpha=0.8, n=10, t=100)), 4)
+        0.0047
+    """
     n, theta = checks.integer("n", n, 1, 10**12), checks.number("theta", theta, 0, 1)
     natural, later = (
         1 - arguments.fractions(alpha)[..., None],
@@ -90,7 +142,13 @@ def epoch_sizes(alpha: float, d: int, constants: str) -> tuple[np.ndarray, np.nd
 
 
 class Epochs(NamedTuple):
-    """For each epoch of Algorithm 2: ``p_k`` (also ``u_k``), ``m_k``, and its last round."""
+    """For each epoch of Algorithm 2: ``p_k`` (also ``u_k``), ``m_k``, and its last round.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.disagreement_epochs(0.8, n=10).positives[:4].tolist()
+        [1.0, 1.0, 2.0, 5.0]
+    """
 
     positives: np.ndarray
     searched: np.ndarray
@@ -98,7 +156,17 @@ class Epochs(NamedTuple):
 
 
 def disagreement_epochs(alpha: float, n: int, d: int = 1, constants: str = "practical") -> Epochs:
-    """The schedule for a class of VC dimension ``d``."""
+    """Algorithm 2's schedule for a class of VC dimension ``d``, and ``n`` examples a round.
+
+    Epoch k has ``e = 2^-k``, ``p = c_1 (d log(1/e) + log(2/e)) / e`` and
+    ``m = c_2 p / ((1 - alpha) e)``, rounded up. ``constants`` names the ``c``: ``practical`` or
+    ``proof``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.disagreement_epochs(0.8, n=10).ends[:3].tolist()
+        [5.0, 14.0, 47.0]
+    """
     positives, searched = epoch_sizes(
         checks.fraction("alpha", alpha),
         checks.integer("d", d, 1, 10**9),

@@ -1,4 +1,4 @@
-"""Which exact values and bounds hold for a problem and a learner."""
+"""Which exact values and bounds hold for a problem and a learner that behave as built in."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _NEGLIGIBLE_REST = 2e-4  # Of the first error; from n = 20 on, with the default 
 def error(cell: Any, t: np.ndarray) -> np.ndarray:
     if _is_theorem_5(cell) and _main_is_all(cell):
         return _main(cell, t)
-    if type(cell.problem) is Threshold and type(cell.learner) in (Erm, Certified):
+    if isinstance(cell.problem, Threshold) and isinstance(cell.learner, Erm | Certified):
         natural = bounds.midpoint_error(cell.n * (t + 1.0), cell.problem.theta)
         return np.where((t == 0) | (cell.alpha == 0), natural, np.nan)
     return np.full(len(t), np.nan)
@@ -29,7 +29,7 @@ def guides(cell: Any, t: np.ndarray) -> dict[str, Guide]:
         found["error_floor"] = Guide("error", "floor c*/(8n)", stall.erm_floor(cell.alpha, cell.n))
     if _is_theorem_5(cell) and not _main_is_all(cell):
         found["error_at_least"] = Guide("error", "lower bound (main part)", _main(cell, t))
-    if type(cell.learner) is Certified and np.isfinite(size := cell.problem.size()):
+    if isinstance(cell.learner, Certified) and np.isfinite(size := cell.problem.size()):
         bound = bounds.certified_bound(size, cell.alpha, cell.n, t)
         found["error_bound"] = Guide("error", "bound (1 + log|H|)/Nₜ", bound)
     return found
@@ -37,10 +37,10 @@ def guides(cell: Any, t: np.ndarray) -> dict[str, Guide]:
 
 def tail_guides(cell: Any, t: np.ndarray, epsilon: np.ndarray) -> dict[str, Guide]:
     size, t = cell.problem.size(), t[:, None]
-    if np.isinf(size) or type(cell.learner) not in (Erm, Certified):
+    if np.isinf(size) or not isinstance(cell.learner, Erm | Certified):
         return {}
     natural = bounds.finite_class_bound(size, epsilon, cell.n * (t + 1.0))
-    if type(cell.learner) is Certified:
+    if isinstance(cell.learner, Certified):
         examples = bounds.certified_examples(cell.alpha, cell.n, t)
         bound = bounds.finite_class_bound(size, epsilon, examples)
     else:
@@ -52,7 +52,7 @@ def tail_guides(cell: Any, t: np.ndarray, epsilon: np.ndarray) -> dict[str, Guid
 
 
 def _is_theorem_5(cell: Any) -> bool:
-    return isinstance(cell.problem, OnThreePoints) and type(cell.learner) is Erm
+    return isinstance(cell.problem, OnThreePoints) and isinstance(cell.learner, Erm)
 
 
 def _main(cell: Any, t: np.ndarray) -> np.ndarray:

@@ -22,12 +22,24 @@ _NODES = 256  # Whose tables fit the cache.
 
 
 def erm_floor(alpha: ArrayLike, n: int) -> np.ndarray:
-    """Theorem 5's lower bound ``c* / (8 n)``."""
+    """Theorem 5's lower bound on the error of repeated ERM: ``max(0, 2 alpha - 1) / (8 n)``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> float(jc.exact.erm_floor(0.75, n=25))
+        0.0025
+    """
     return walk_limit(alpha) / (8 * n)
 
 
 def three_point_rest(n: int, mass: float | None = None) -> float:
-    """An upper bound on the error that ``three_point_main`` leaves out, in any round."""
+    """``((1 + mass) / 2)^n + ((1 - mass) / 2)^n``: a bound on what ``three_point_main`` leaves out.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.three_point_rest(20) < 3e-6
+        True
+    """
     mass = _mass(n, mass)
     return ((1 + mass) / 2) ** n + ((1 - mass) / 2) ** n
 
@@ -35,9 +47,17 @@ def three_point_rest(n: int, mass: float | None = None) -> float:
 def three_point_main(
     alpha: ArrayLike, n: int, t: ArrayLike, ties: str = "lowest", mass: float | None = None
 ) -> np.ndarray:
-    """The main part of ``E L(f_t)``: the fate of wrong minus right labels at 0.
+    """The main part of repeated ERM's error on three points, in the rounds ``t``.
 
-    It is NaN past round 2e7 if it is still changing there (alpha within about 0.001 of 1/2).
+    It is ``mass`` times the chance that round 0 sees just -1 and +1, and that the wrong labels at 0
+    have outnumbered the right ones since. The arguments are those of ``RecursiveLearning`` and
+    ``ThreePoint``. It is NaN past round 2e7 if it is still changing there (alpha within about 0.001
+    of 1/2).
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.three_point_main(0.8, n=20, t=[0, 10**6]).round(4).tolist()
+        [0.0179, 0.0118]
     """
     mass, tie = _mass(n, mass), WRONG_AT_TIE[checks.choice("ties", ties, WRONG_AT_TIE)]
     initial = mass * math.exp(n * math.log1p(-mass)) * (1 - 2.0 ** (1 - n))
