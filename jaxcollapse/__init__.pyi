@@ -1,7 +1,9 @@
 from . import exact as exact
 from . import models as models
+from .analysis.derived import derive as derive
 from .analysis.plots import plot as plot
 from .analysis.slopes import fit_slope as fit_slope
+from .analysis.slopes import local_slope as local_slope
 from .api.rollout import rollout as rollout
 from .api.sweep import compare as compare
 from .api.sweep import sweep as sweep

@@ -17,9 +17,9 @@ from jaxcollapse.engine import plan as plans
 from jaxcollapse.engine.request import BYTES_PER_ESTIMATE, Request, check_size
 from jaxcollapse.engine.run import Runner
 from jaxcollapse.process import Process
-from jaxcollapse.stats.stopping import Target
 
-from .estimate import estimate
+from .estimate import Estimation
+from .options import Distributions, Options
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,10 +38,14 @@ def sweep(
     first_passage: Mapping[str, Any] | None = None,
     epsilon: ArrayLike | None = None,
     metrics: Mapping[str, Any] | None = None,
+    quantiles: ArrayLike | None = None,
+    histogram: Mapping[str, ArrayLike] | None = None,
+    target: str | None = None,
     rel_se: float | None = None,
     abs_se: float | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    same_code: bool = False,
     exact: bool = True,
     device: Any = None,
     dtype: Any = None,
@@ -62,10 +66,16 @@ def sweep(
         epsilon: Levels. Adds the metric ``tail``, P(main metric > epsilon).
         metrics: More metrics, by name: functions of the process's documented state, in
             ``jax.numpy``. A ``(function, jc.Metric(...))`` pair also states limits or a heavy tail.
-        rel_se, abs_se: Stop early, once every cell's main metric in the last round has either
+        quantiles: Levels. Adds ``m_quantile``, with its ``_low`` and ``_high``, for each metric
+            ``m`` that is one number a run.
+        histogram: Edges of bins, by metric. Adds ``m_histogram``, the share of runs in each.
+        target: The metric that ``rel_se`` and ``abs_se`` apply to. By default the main one.
+        rel_se, abs_se: Stop early, once every cell's target metric in the last round has either
             standard error, relative or absolute. ``seeds`` is then the cap.
-        out: A NetCDF file that holds the finished seeds at all times. The same call resumes it.
+        out: A NetCDF file that holds the finished seeds at all times. The same call resumes it,
+            and one with more seeds, cells, rounds or metrics extends it.
         overwrite: Whether to start afresh, and replace whatever ``out`` holds.
+        same_code: Vouches that your own code computes what it did when ``out`` was written.
         exact: Whether to compute what theory gives.
         device: ``"cpu"``, ``"gpu"``, ``"tpu"`` or JAX devices. By default, all of the best kind.
         dtype: ``"float32"`` or ``"float64"``, for the simulation. By default float32, unless the
@@ -87,22 +97,14 @@ def sweep(
     shared = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
     shared["first_passage"] = first_passage
     shared |= {"rounds": rounds, "seeds": seeds, "device": device, "dtype": dtype}
-    return _reduce([process], rel_se, abs_se, out, overwrite, exact, progress, shared | fields)
+    shared |= {"quantiles": quantiles, "histogram": histogram, "exact": exact, "progress": progress}
+    shared |= {"target": target, "rel_se": rel_se, "abs_se": abs_se}
+    shared |= {"out": out, "overwrite": overwrite, "same_code": same_code}
+    return _reduce([process], shared | fields)
 
 
 def compare(
-    a: Process,
-    b: Process,
-    *,
-    rounds: int | float,
-    seeds: int | float | range,
-    rel_se: float | None = None,
-    abs_se: float | None = None,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    exact: bool = True,
-    progress: bool | None = None,
-    **arguments: Any,
+    a: Process, b: Process, *, rounds: int | float, seeds: int | float | range, **arguments: Any
 ) -> xr.Dataset:
     """Estimate ``a``'s metrics minus ``b``'s, seed by seed, on the same random numbers.
 
@@ -114,7 +116,7 @@ def compare(
         ``m_high``, and ``m_exact`` if theory gives both values.
     """
     arguments |= {"rounds": rounds, "seeds": seeds}
-    return _reduce([a, b], rel_se, abs_se, out, overwrite, exact, progress, arguments)
+    return _reduce([a, b], arguments)
 
 
 def trajectories(
@@ -126,39 +128,31 @@ def trajectories(
     **arguments: Any,
 ) -> xr.Dataset:
     """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension."""
-    from jaxcollapse.results.dataset import Layout
+    from .describe import describe, single_runs
 
-    arguments.pop("exact", None)
-    for name in ("rel_se", "abs_se", "out", "overwrite"):
-        if arguments.pop(name, None):
-            raise TypeError(f"{name} is for jc.sweep. To store runs, call .to_netcdf on them.")
+    for name, value in Options.pop_from(arguments, [process])._asdict().items():
+        if name != "exact" and value is not None and value is not False:
+            raise TypeError(f"{name} is for jc.sweep. Reduce or store the runs with xarray.")
     grid, plan = _plan([process], arguments | {"rounds": rounds, "seeds": seeds}, reduce=False)
     size = _BYTES_PER_VALUE * len(plan.request.seeds)
     _check_fits(plan, size, "Ask for fewer seeds or recorded rounds, or use jc.sweep.")
-    layout = Layout(grid, plan, target=None, exact=False)
+    schema = describe(grid, plan, Distributions(None, {}), exact=False)
     with Runner(grid, plan) as runner:
-        return layout.runs(runner.values(progress), runner.provenance)
+        return single_runs(schema, runner.values(progress), plan.request.seeds, runner.provenance)
 
 
-def _reduce(
-    processes: list[Process],
-    rel_se: Any,
-    abs_se: Any,
-    out: Any,
-    overwrite: bool,
-    exact: bool,
-    progress: bool | None,
-    arguments: dict[str, Any],
-) -> xr.Dataset:
-    target = Target.parse(rel_se, abs_se)
-    grid, plan = _plan(processes, arguments, reduce=True)
-    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
-    result = estimate(
-        grid, plan, target, exact=exact, out=out, overwrite=overwrite, progress=progress
-    )
+def _reduce(processes: list[Process], arguments: dict[str, Any]) -> xr.Dataset:
+    result = _estimation(processes, arguments).run()
     if "non_finite" in result.attrs:
         warnings.warn(result.attrs["non_finite"], RuntimeWarning, stacklevel=3)
     return result
+
+
+def _estimation(processes: list[Process], arguments: dict[str, Any]) -> Estimation:
+    options = Options.pop_from(arguments, processes)
+    grid, plan = _plan(processes, arguments, reduce=True)
+    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
+    return Estimation(grid, plan, options, default_record=arguments.get("record") is None)
 
 
 def _plan(
@@ -185,10 +179,4 @@ def _check_fits(plan: plans.Plan, bytes_each: int, remedy: str) -> None:
 
 def preview(process: Process, **arguments: Any) -> xr.Dataset:
     """The variables and dimensions of ``sweep``'s result, without compiling or running anything."""
-    from jaxcollapse.results.dataset import Layout
-
-    for name in ("rel_se", "abs_se", "out", "overwrite", "exact", "progress"):
-        arguments.pop(name, None)
-    grid, plan = _plan([process], arguments, reduce=True)
-    _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
-    return Layout(grid, plan, target=None, exact=False).blank()
+    return _estimation([process], arguments | {"exact": False}).result([], complete=False)

@@ -116,7 +116,7 @@ def _dtype(dtype: Any, needs_float64: bool, platform: str) -> str:
             "dtype float32 is too coarse for these settings, and its rounding may bias the "
             "estimates. Leave dtype out, and float64 is chosen.",
             RuntimeWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     return dtype
 

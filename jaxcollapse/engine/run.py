@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from importlib.metadata import version
 from typing import Any
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxcollapse.stats.accumulator import PROVENANCE, Accumulator
-from jaxcollapse.stats.moments import Moments, from_summaries
+from jaxcollapse.stats.moments import MOST_GROUPED, Moments, from_summaries
 
 from . import plan as plans
 from .grid import Grid
@@ -22,6 +22,8 @@ VERSIONS = version("jaxcollapse"), jax.__version__
 
 _BATCH_SECONDS = 2.0
 _IDLE_LANES = 1.25  # How much slower a batch may be for leaving wide tiles part empty.
+_TIMED_ROUNDS = 16
+_LOCATED_SEEDS = 2**20  # How many are searched at a time for a bad run.
 
 Batch = tuple[range, list[dict[str, Any]]]
 """Some seeds, and what each chunk gave for them."""
@@ -40,6 +42,8 @@ class Runner(Workers):
         self.grid, self.plan = grid, plan
         self.expected: float = len(plan.request.seeds)
         self.located: set[str] = set()
+        estimates = sum(map(plans.chunk_columns, plan.chunks)) * len(plan.request.record)
+        self._grouped = estimates <= MOST_GROUPED
         workers = plan.hardware.workers
         self.provenance = dict(
             zip(PROVENANCE, (f"{len(workers)} x {workers[0].device_kind}", *VERSIONS))
@@ -59,8 +63,10 @@ class Runner(Workers):
     ) -> Iterator[Accumulator]:
         """Start on ranges that hold ``seeds`` seeds, and give each batch's accumulator in order.
 
-        ``brief`` batches are also kept to a few seconds, for which each chunk must have run before.
+        ``brief`` batches are also kept to a few seconds.
         """
+        if brief:  # To time each chunk.
+            self.replay(range(1), np.minimum(self.plan.request.record[-1:], _TIMED_ROUNDS))
         batches = self._start(ranges, seeds, self.plan.request.record, brief)
         return (self._accumulate(*batch) for batch in self._checked(batches))
 
@@ -117,28 +123,28 @@ class Runner(Workers):
         if not kernel.reduce:
             return {name: np.concatenate(x, -1)[..., :count] for name, x in reports.items()}
         runs = np.minimum(kernel.seeds, np.arange(count, 0, -kernel.seeds))
-        return {name: from_summaries(x, runs, task.seeds.start) for name, x in reports.items()}
+        found = {name: from_summaries(x, runs, task.seeds.start) for name, x in reports.items()}
+        return found if self._grouped else {k: x.without_groups() for k, x in found.items()}
 
     def _checked(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for seeds, by_chunk in batches:
             for chunk, found in zip(self.plan.chunks, by_chunk):
                 for message in chunk.kernel.faults:
-                    if np.any(found[message].peak if chunk.kernel.reduce else found[message]):
-                        raise ValueError(message)
+                    flags = found[message].most if chunk.kernel.reduce else found[message]
+                    if np.any(flags):
+                        place, seed, _ = self._locate(message, chunk, flags, seeds, np.bool_)
+                        raise ValueError(f"{message} Seed {seed} has this fault at {place}.")
             yield seeds, by_chunk
 
     def _accumulate(self, seeds: range, by_chunk: list[dict[str, Moments]]) -> Accumulator:
         non_finite = {}
         for chunk, found in zip(self.plan.chunks, by_chunk):
-            for name in chunk.kernel.metrics:
-                if name not in self.located and not np.isfinite(found[name].mean).all():
-                    stop, cell, *_ = np.argwhere(~np.isfinite(found[name].mean))[0]
-                    t = int(self.plan.request.record[stop])
-                    non_finite[name] = self._locate(name, chunk.cells[cell], t, seeds)
+            for name in chunk.kernel.metrics.keys() - self.located:
+                if np.any(flags := _not_finite(found[name].mean)):
+                    non_finite[name] = self._explain_non_finite(name, chunk, flags, seeds)
                     self.located.add(name)
-        return Accumulator(
-            (seeds,), self._moments(len(seeds), by_chunk), non_finite, self.provenance
-        )
+        moments = self._moments(len(seeds), by_chunk)
+        return Accumulator((seeds,), moments, dict(sorted(non_finite.items())), self.provenance)
 
     def _moments(self, runs: int, by_chunk: list[dict[str, Moments]]) -> dict[str, Moments]:
         parts = [
@@ -155,6 +161,9 @@ class Runner(Workers):
         chunks, gathered = self.plan.chunks, {}
         for name in dict.fromkeys(name for chunk in chunks for name in chunk.kernel.metrics):
             pieces = [(c.cells, found[name]) for c, found in zip(chunks, by_chunk) if name in found]
+            if pieces[0][0] == list(range(len(self.plan.sides[0]))):
+                gathered[name] = pieces[0][1].swapaxes(0, 1).astype(float, copy=False)
+                continue
             rounds, _, *rest = map(max, zip(*(piece.shape for _, piece in pieces)))
             gathered[name] = np.full((len(self.plan.sides[0]), rounds, *rest), np.nan)
             for cells, piece in pieces:
@@ -162,21 +171,36 @@ class Runner(Workers):
                 gathered[name][corner] = piece.swapaxes(0, 1)
         return gathered
 
-    def _locate(self, name: str, cell: int, t: int, seeds: range) -> str:
-        """Play some seeds again, unreduced, to name the first that is not finite."""
-        grid, request = self.grid, self.plan.request
-        replay = dataclasses.replace(request, seeds=seeds, record=np.array([t]), hosts=1)
-        plan = plans.build([[cells[cell]] for cells in grid.sides], replay, reduce=False)
-        with Runner(grid, plan) as runner:
-            values = runner.values(progress=False)[name].reshape(-1, len(seeds))
-        position = np.unravel_index(cell, grid.shape)
-        where = [f"{field}={labels[i]}" for (field, labels), i in zip(grid.axes.items(), position)]
-        place = ", ".join([*where, f"t={t}"])
-        if np.isfinite(values).all():
-            return f"{name} is too large to add up in {request.dtype} at {place}. Rescale it."
-        column, row = np.argwhere(~np.isfinite(values.T))[0]
-        seed = seeds[column]
+    def _explain_non_finite(self, name: str, chunk: plans.Chunk, flags: Any, seeds: range) -> str:
+        place, seed, value = self._locate(name, chunk, flags, seeds, _not_finite)
+        if seed is None:
+            dtype = self.plan.request.dtype
+            return f"{name} is too large to add up in {dtype} at {place}. Rescale it."
         return (
-            f"{name} is {values[row, column]} for seed {seed} at {place}, so its estimate is not "
+            f"{name} is {value} for seed {seed} at {place}, so its estimate is not "
             f"finite either. Replay it with jc.trajectories(..., seeds=range({seed}, {seed + 1}))."
         )
+
+    def _locate(
+        self, name: str, chunk: plans.Chunk, flags: Any, seeds: range, is_bad: Callable
+    ) -> tuple[str, int | None, Any]:
+        """The first round and cell with one of a chunk's ``flags``; and its first bad run's seed
+        and value, for which it plays that cell again, unreduced."""
+        grid, request = self.grid, self.plan.request
+        row, column, *_ = np.argwhere(flags)[0]
+        cell, t = chunk.cells[column], request.record[row : row + 1]
+        position = np.unravel_index(cell, grid.shape)
+        where = [f"{field}={labels[i]}" for (field, labels), i in zip(grid.axes.items(), position)]
+        place = ", ".join([*where, f"t={t[0]}"])
+        replay = dataclasses.replace(request, seeds=seeds[:_LOCATED_SEEDS], record=t, hosts=1)
+        plan = plans.build([[cells[cell]] for cells in grid.sides], replay, reduce=False)
+        with Runner(grid, plan) as runner:
+            for some, (found,) in runner._start([seeds], len(replay.seeds), t):
+                values = found[name].reshape(-1, len(some)).T
+                if len(bad := np.argwhere(is_bad(values))):
+                    return place, some[bad[0, 0]], values[tuple(bad[0])]
+        return place, None, None
+
+
+def _not_finite(values: np.ndarray) -> np.ndarray:
+    return ~np.isfinite(values)

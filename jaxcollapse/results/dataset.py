@@ -1,218 +1,265 @@
-"""Arrays over cells, as labelled datasets that describe themselves."""
+"""From a schema and its accumulators to a labelled dataset, and back.
 
-import hashlib
+A mean and its standard error give back the first two moments. What else merging needs rides in
+the attributes of ``m_se``, ``m_quantile`` and ``m_histogram``, out of the way of code that goes
+through the variables.
+"""
+
 import json
 import math
-from collections.abc import Iterator
+import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jaxcollapse.engine.grid import Grid, without_addresses
-from jaxcollapse.engine.plan import Plan
-from jaxcollapse.engine.run import VERSIONS
-from jaxcollapse.process import Metric
-from jaxcollapse.stats.accumulator import Accumulator
-from jaxcollapse.stats.moments import Moments
-from jaxcollapse.stats.stopping import Target
+from jaxcollapse.stats.accumulator import (
+    PROVENANCE,
+    Accumulator,
+    from_pairs,
+    join_provenance,
+    join_ranges,
+    to_pairs,
+)
+from jaxcollapse.stats.blocks import Block
+from jaxcollapse.stats.intervals import interval
+from jaxcollapse.stats.moments import GROUPS, MOST_GROUPED, Moments
 
-from . import FORMAT_VERSION, estimates, identity
+from . import FORMAT_VERSION
+from .schema import MOMENT_SUFFIXES, QUANTILE_SUFFIXES, Schema, positions
+
+_OWN_ATTRS = {
+    *("format_version", "process", "metrics", "specification", "identity", "non_finite"),
+    *("seeds", "seed_ranges", "seed_blocks", "seeds_requested", "complete", *PROVENANCE),
+    *("rel_se", "abs_se", "target", "target_reached"),
+}
+_STATE = ("limits", "peak", "least", "most", "groups", "counts", "non_finite", "checksum")
 
 
-class Layout:
-    """The names, dimensions and descriptions of one sweep's variables.
+def write(schema: Schema, blocks: list[Block], attrs: dict[str, Any]) -> xr.Dataset:
+    """The result of the blocks' seeds, with further attributes. Other cells are NaN."""
+    blocks = [block for block in blocks if block.accumulator.runs]
+    non_finite = {k: v for block in blocks[::-1] for k, v in block.accumulator.non_finite.items()}
+    variables: dict[str, xr.Variable] = {}
+    for name in schema.metrics:
+        variables |= _moment_variables(schema, blocks, name)
+        if name in non_finite:
+            variables[f"{name}_se"].attrs["non_finite"] = non_finite[name]
+        if name in schema.sketched or name in schema.edges:
+            variables |= _distribution_variables(schema, blocks, name)
 
-    Attributes:
-        identity: What tells the experiment from others; see ``results.matching``.
-    """
+    coords, seeds = schema.coords(), np.zeros(schema.cells, np.int64)
+    for cells, accumulator in blocks:
+        seeds[cells] = accumulator.runs
+    if seeds.min() < seeds.max():
+        coords["seeds"] = list(schema.axes), seeds.reshape(schema.shape)
+    attrs = schema.attrs() | {"seeds": int(seeds.min())} | seed_attrs(schema, blocks) | attrs
+    if non_finite:
+        attrs["non_finite"] = " ".join(non_finite.values())
 
-    def __init__(self, grid: Grid, plan: Plan, target: Target | None, exact: bool) -> None:
-        self._grid, self._plan, self.target = grid, plan, target
-        self._t, self._metric_set = plan.request.record, plan.request.metric_set
-        self._pairs = {k: v for chunk in plan.chunks for k, v in chunk.kernel.pairs.items()}
-        self._descriptions, self._sizes, self._limits = {}, {}, {}
-        for name, kinds in self._kinds():
-            chunks = [chunk for chunk in plan.chunks if name in chunk.kernel.metrics]
-            first = kinds[chunks[0].cells[0]]
-            scale = {True: "log", False: "linear", None: "auto"}[first.log]
-            self._descriptions[name] = {"long_name": first.label or name, "scale": scale}
-            if any(kind.plot for kind in kinds):
-                self._descriptions[name]["plot"] = "default"
-            shape = list(map(max, zip(*(chunk.kernel.metrics[name].shape for chunk in chunks))))
-            own = zip(first.dims or [f"{name}_{i}" for i in range(len(shape))], shape)
-            self._sizes[name] = dict([*zip(grid.axes, grid.shape), ("t", len(self._t)), *own])
-            if len(self._sizes[name]) != len(grid.axes) + 1 + len(shape):
-                raise ValueError(
-                    f"The metric {name!r} has shape {tuple(shape)} and dims {first.dims}. Give "
-                    "each of its axes a name that no swept field has."
-                )
-            limits = np.array([(m.low, m.high, m.heavy, m.tail_index) for m in kinds], float)
-            uniform = limits.tobytes() == limits[0].tobytes() * len(limits)
-            self._limits[name] = limits[:1] if uniform else limits
-        self._check_names()
-        self._theory = self._compute_theory() if exact else {}
-        self.identity: dict[str, Any] = {
-            "sizes": {name: list(sizes.items()) for name, sizes in self._sizes.items()},
-            "fields": identity.of_fields(grid),
-            "code": identity.of_code(plan),
-            "versions": list(VERSIONS),
-        }
+    extras = schema.extras
+    variables |= {str(k): v.variable for k, v in extras.items() if k not in variables}
+    coords |= {str(k): v.variable for k, v in extras.coords.items() if k not in coords}
+    result = xr.Dataset(variables, coords, extras.attrs | attrs)
+    for name, variable in result.variables.items():
+        variable.attrs = schema.notes.get(name, {}) | variable.attrs
+    return sealed(result)
 
-    def result(self, accumulator: Accumulator, complete: bool) -> xr.Dataset:
-        variables: dict[str, xr.Variable] = {}
-        for name, sizes in self._sizes.items():
-            description = self._descriptions[name]
-            variables |= estimates.variables(
-                name, accumulator, self._limits[name], sizes, description
-            )
-        attrs = estimates.attributes(accumulator)
-        attrs |= {"seeds_requested": len(self._plan.request.seeds), "complete": int(complete)}
-        if self.target:
-            main = next(iter(self._sizes))
-            reached = complete and self.shortfall(accumulator) <= 1
-            if (
-                main in accumulator.non_finite
-                and not np.isfinite(accumulator.moments[main].mean[:, -1]).all()
-            ):
-                reached = False
-            attrs |= {name: value for name, value in self.target._asdict().items() if value}
-            attrs["target_reached"] = int(reached)
-        attrs["identity"] = json.dumps(self.identity)
-        return self._dataset(variables | self._theory, {}, attrs)
 
-    def blank(self) -> xr.Dataset:
-        """A result of the full size, before any seed has run."""
-        cells, moments = len(self._grid.cells), {}
-        for name, sizes in self._sizes.items():
-            shape = cells, *list(sizes.values())[len(self._grid.axes) :]
-            moments[name] = Moments(1, *np.zeros((4, *shape)), np.zeros((*shape, 16)))
-        return self.result(Accumulator(moments=moments), complete=False)
-
-    def runs(self, values: dict[str, np.ndarray], origin: dict[str, str]) -> xr.Dataset:
-        seeds = self._plan.request.seeds
-        kind = np.int64 if seeds.stop <= 2**63 else np.uint64
-        return self._dataset(
-            {k: self._variable(k, x, self._descriptions[k], "seed") for k, x in values.items()},
-            {"seed": kind(seeds.start) + np.arange(len(seeds), dtype=kind)},
-            estimates.attributes(Accumulator((seeds,), provenance=origin)),
+def read(result: xr.Dataset) -> tuple[Schema, list[Block]]:
+    """Undo ``write``, for a result against which ``why_not_resumable`` has nothing."""
+    schema = Schema.from_attrs(result)
+    notes = {
+        k: {a: x for a, x in v.attrs.items() if a not in _STATE}
+        for k, v in result.variables.items()
+    }
+    moments, non_finite, counts, metrics = {}, {}, {}, {}
+    for name, metric in schema.metrics.items():
+        state = result[f"{name}_se"].attrs
+        metrics[name] = metric._replace(
+            attrs=notes[name], limits=np.reshape(state["limits"], (-1, 4))
         )
+        moments[name] = _stored_moments(result[name].values, result[f"{name}_se"], schema, name)
+        non_finite |= {name: state["non_finite"]} if "non_finite" in state else {}
+        for variable in {f"{name}_quantile", f"{name}_histogram"} & {*schema.variables(name)}:
+            from jaxcollapse.stats.distributions import unpack
 
-    def shortfall(self, accumulator: Accumulator) -> float:
-        """At most 1 once the target is met."""
-        if not (self.target and accumulator.runs):
-            return math.inf
-        main = next(iter(self._sizes))
-        return self.target.shortfall(accumulator.moments[main], self._limits[main])
+            counts[variable] = unpack(result[variable].attrs["counts"])
 
-    def digest(self) -> str:
-        """Equal for calls that ask for the same thing."""
-        request, levels = self._plan.request, self._metric_set.levels
-        parts = [self._specification(), *(self.identity[k] for k in ("sizes", "fields", "code"))]
-        text = without_addresses(repr([*parts, request.seeds, self.target]))
-        arrays = self._t.tobytes() + (b"" if levels is None else levels.tobytes())
-        return hashlib.sha256(ascii(text).encode() + arrays).hexdigest()
+    blocks, provenance = [], {name: result.attrs[name] for name in PROVENANCE}
+    for cells, seeds in seed_blocks(result, schema):
+        runs, sizes, own = seeds.runs, seeds.group_sizes, {}
+        for name, (mean, se, least, most, scores) in moments.items():
+            mean, se = mean[cells], se[cells] if runs > 1 else np.zeros(mean[cells].shape)
+            groups = group_means(mean, se, scores[cells]) * sizes[: scores.shape[-1]]
+            squares = se**2 * float(runs * (runs - 1))
+            own[name] = Moments(runs, mean, squares, least[cells], most[cells], groups)
+        rows = {name: x[cells] for name, x in counts.items()}
+        accumulator = Accumulator(seeds.ranges, own, non_finite, provenance, rows, seeds.ungrouped)
+        blocks.append(Block(cells, accumulator))
 
-    def _kinds(self) -> Iterator[tuple[str, list[Metric]]]:
-        """What is known about each metric, in each cell."""
-
-        def side(index: int) -> dict[str, list[Metric]]:
-            traces = [chunk.kernel.traces[index] for chunk in self._plan.chunks]
-            observed = {name: like for found in traces for name, like in found.metrics.items()}
-            main = next(iter(observed))
-            described = [self._metric_set.describe(cell, main) for cell in self._plan.sides[index]]
-            plain, boolean = Metric(), Metric(low=0, high=1)
-            return {
-                name: [own.get(name, boolean if like.dtype == bool else plain) for own in described]
-                for name, like in observed.items()
-            }
-
-        a, *rivals = map(side, range(len(self._plan.sides)))
-        for name, other in self._pairs.items():
-            if rivals:
-                yield name, [_difference(name, *pair) for pair in zip(a[name], rivals[0][other])]
-            else:
-                yield name, a[name]
-
-    def _check_names(self) -> None:
-        taken = {"t", "seed", *self._grid.axes, *self._grid.fixed}
-        for name in self._sizes:
-            if taken & (variables := {name + end for end in (*estimates.SUFFIXES, "_exact")}):
-                raise ValueError(
-                    f"The metric {name!r} clashes with the field, dimension or variable "
-                    f"{min(taken & variables)!r}. Rename one."
-                )
-            taken |= variables
-
-    def _compute_theory(self) -> dict[str, xr.Variable]:
-        """Exact values and guides, NaN in the cells that have none."""
-        arrays: dict[str, np.ndarray] = {}
-        labels: dict[str, tuple[str, dict[str, str]]] = {}
-
-        def put(cell: int, name: str, metric: str, values: Any, **attrs: str) -> None:
-            if metric not in self._sizes:
-                raise ValueError(
-                    f"{self._grid.title} gives theory for {metric!r}, which it does not observe. "
-                    f"Its metrics are: {', '.join(self._sizes)}."
-                )
-            if name not in arrays:
-                shape = list(self._sizes[metric].values())[len(self._grid.axes) :]
-                arrays[name] = np.full((len(self._grid.cells), *shape), np.nan)
-                labels[name] = metric, attrs
-            corner: Any = cell, slice(None), *map(slice, np.shape(values)[1:])
-            arrays[name][corner] = values
-
-        pairs = {i: chunk.kernel.pairs for chunk in self._plan.chunks for i in chunk.cells}
-        for i, cells in enumerate(zip(*self._plan.sides)):
-            exact, *rivals = (self._metric_set.exact(cell, self._t) for cell in cells)
-            for b in rivals:
-                known = ((k, v) for k, v in pairs[i].items() if k in exact and v in b)
-                exact = {k: np.subtract(exact[k], b[v]) for k, v in known}
-            for metric, values in exact.items():
-                put(i, f"{metric}_exact", metric, values)
-            for name, guide in {} if rivals else self._metric_set.guides(cells[0], self._t).items():
-                attrs = {"guide_for": guide.metric, "long_name": guide.label}
-                put(i, name, guide.metric, guide.values, **attrs)
-        return {k: self._variable(labels[k][0], array, labels[k][1]) for k, array in arrays.items()}
-
-    def _variable(self, metric: str, values: np.ndarray, attrs: dict, *last: str) -> xr.Variable:
-        values = values.reshape(*self._grid.shape, *values.shape[1:])
-        return xr.Variable([*self._sizes[metric], *last], values, attrs)
-
-    def _specification(self) -> dict[str, Any]:
-        grid, request = self._grid, self._plan.request
-        fields = {"process": grid.title, "swept": grid.axes, "fixed": grid.fixed}
-        return fields | {"rounds": request.rounds, "key": request.key, "dtype": request.dtype}
-
-    def _dataset(self, variables: dict[str, xr.Variable], coords: dict, attrs: dict) -> xr.Dataset:
-        grid = self._grid
-        attrs = {
-            "format_version": FORMAT_VERSION,
-            "process": grid.title,
-            "metrics": json.dumps(list(self._sizes)),
-            "specification": json.dumps(self._specification()),
-            **attrs,
-        }
-        sizes = {dim: size for v in variables.values() for dim, size in v.sizes.items()}
-        indices = {dim: np.arange(size) for dim, size in sizes.items()}  # For metrics' own axes.
-        if self._metric_set.levels is not None:
-            coords = coords | {"epsilon": self._metric_set.levels}
-        return xr.Dataset(
-            variables, indices | grid.axes | {"t": self._t} | coords | grid.fixed, attrs
-        )
+    ours = [variable for name in schema.metrics for variable in schema.variables(name)]
+    extras = result.drop_vars([*ours, *schema.fixed, "seeds"], errors="ignore")
+    bins = [k for k in schema.coords() if k not in schema.labels() and k in extras.coords]
+    extras = extras.drop_vars(bins)
+    extras.attrs = {k: v for k, v in result.attrs.items() if k not in _OWN_ATTRS}
+    return replace(schema, metrics=metrics, extras=extras, notes=notes), blocks
 
 
-def _difference(name: str, a: Metric, b: Metric) -> Metric:
-    """What is known about ``a`` minus ``b``."""
-    indices = [metric.tail_index for metric in (a, b) if metric.heavy]
-    if math.isfinite(a.high - a.low + b.high - b.low):
-        indices = [2]  # The two may differ in only a few runs, and then the interval needs a tail.
-    return Metric(
-        f"difference in {a.label or name}",
-        low=a.low - b.high,
-        high=a.high - b.low,
-        heavy=bool(indices),
-        tail_index=float(np.min(indices)) if indices else math.nan,
-        log=False,
-        dims=a.dims,
+def why_not_resumable(result: xr.Dataset) -> str | None:
+    """Why no seeds can be added to a result, as the rest of a sentence about it."""
+    if "seed" in result.dims:
+        return "holds single runs, which xarray.concat joins"
+    if "identity" not in result.attrs or result.attrs["format_version"] > FORMAT_VERSION:
+        version = result.attrs["format_version"]
+        return f"has format version {version}, to which this jaxcollapse cannot add seeds"
+    selection = "is a selection or a rearrangement of a result, and not a whole one"
+    if "t" not in result.dims:
+        return selection
+    schema = Schema.from_attrs(result)
+    sizes = json.loads(result.attrs["identity"])["sizes"]
+    for name in schema.metrics:
+        if any(variable not in result for variable in schema.variables(name)) or any(
+            list(map(list, result[name + end].sizes.items())) != sizes[name] for end in ("", "_se")
+        ):
+            return selection
+    for dim, labels in schema.labels().items():
+        if not np.array_equal(positions(result[dim].values, labels), np.arange(len(labels))):
+            return selection
+    if (np.diff(schema.t) <= 0).any():
+        return selection
+    for name in schema.metrics:
+        state = result[f"{name}_se"].attrs
+        unsealed = "checksum" not in state and result.attrs["format_version"] == 2
+        if "limits" not in state or not (
+            unsealed or state.get("checksum") == _checksum(result, name)
+        ):
+            return f"was changed after its sweep: its {name} is no longer that of its seeds"
+    return None
+
+
+def sealed(result: xr.Dataset) -> xr.Dataset:
+    """Give each metric a checksum, by which an edited result is told from a sweep's."""
+    for name in json.loads(result.attrs["metrics"]):
+        if name in result and f"{name}_se" in result:
+            result[f"{name}_se"].attrs.setdefault("checksum", _checksum(result, name))
+    return result
+
+
+def seed_attrs(schema: Schema, blocks: list[Block]) -> dict[str, Any]:
+    """Which seeds have run, on what; and in ``seed_blocks``, in which cells if not in all."""
+    accumulators = [block.accumulator for block in blocks]
+    ranges = join_ranges(seeds for accumulator in accumulators for seeds in accumulator.ranges)
+    attrs = {"seed_ranges": json.dumps(to_pairs(ranges)), **join_provenance(accumulators)}
+    alike: dict[Any, list[np.ndarray]] = {}
+    for cells, accumulator in blocks:
+        alike.setdefault((accumulator.ranges, accumulator.ungrouped), []).append(cells)
+    if list(alike) != [(ranges, ())] or sum(len(cells) for cells, _ in blocks) < schema.cells:
+        entries = [
+            [np.sort(np.concatenate(v)).tolist(), *map(to_pairs, k)] for k, v in alike.items()
+        ]
+        attrs["seed_blocks"] = json.dumps(sorted(entries))
+    return attrs
+
+
+def seed_blocks(result: xr.Dataset, schema: Schema) -> list[Block]:
+    """The blocks of the whole result, with their seeds and nothing else."""
+    ranges = json.loads(result.attrs["seed_ranges"])
+    entries = [[range(schema.cells), ranges, ranges if result.attrs["format_version"] < 3 else []]]
+    if "seed_blocks" in result.attrs:
+        entries = json.loads(result.attrs["seed_blocks"])
+    return [
+        Block(np.array(cells), Accumulator(from_pairs(seeds), ungrouped=from_pairs(ungrouped)))
+        for cells, seeds, ungrouped in entries
+    ]
+
+
+@np.errstate(invalid="ignore")
+def group_means(mean: np.ndarray, se: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """From ``scores``, their distances from the mean in standard errors, which float32 can hold."""
+    means = mean[..., None] + scores * se[..., None]
+    return np.where(np.abs(means) < 1e-6 * np.abs(mean[..., None]), 0, means)  # No events.
+
+
+def _moment_variables(schema: Schema, blocks: list[Block], name: str) -> dict[str, xr.Variable]:
+    sizes, metric = schema.sizes(name), schema.metrics[name]
+    shape = schema.cells, len(schema.t), *metric.sizes.values()
+    kept = min(
+        (block.accumulator.moments[name].groups.shape[-1] for block in blocks),
+        default=GROUPS * (math.prod(shape) <= MOST_GROUPED),
     )
+    arrays, scores = np.full((6, *shape), np.nan), np.zeros((*shape, kept), np.float32)
+    for cells, accumulator in blocks:
+        moments, groups = accumulator.moments[name], accumulator.group_sizes
+        mean, se = moments.mean, moments.standard_error
+        low, high = interval(moments, groups, metric.limits_in(cells))
+        arrays[:, cells] = mean, se, low, high, moments.least, moments.most
+        if kept and groups.any():
+            with np.errstate(all="ignore"):
+                own = ((moments.groups / groups - mean[..., None]) / se[..., None]).astype("f4")
+            scores[cells] = np.where(np.isfinite(own), own, 0)
+    state = {"limits": metric.limits, "least": arrays[4], "most": arrays[5], "groups": scores}
+    attrs = metric.attrs, {key: array.ravel() for key, array in state.items() if array.size}, {}, {}
+    return {
+        name + suffix: xr.Variable(sizes, array.reshape(*sizes.values()), own)
+        for suffix, array, own in zip(MOMENT_SUFFIXES, arrays, attrs)
+    }
+
+
+def _stored_moments(mean: np.ndarray, se: xr.DataArray, schema: Schema, name: str) -> tuple:
+    shape = schema.cells, len(schema.t), *schema.metrics[name].sizes.values()
+    mean, state = mean.reshape(shape), se.attrs
+    if "least" in state:
+        least, most = (np.reshape(state[key], shape) for key in ("least", "most"))
+        scores = state["groups"].reshape(*shape, -1) if "groups" in state else np.empty((*shape, 0))
+        return mean, se.values.reshape(shape), least, most, scores
+    # Format 2 has only the largest magnitude, and that only for a tail that is declared heavy.
+    peak = np.reshape(state.get("peak", np.full(shape, np.nan)), shape)
+    least, most = np.where(mean < 0, -peak, np.nan), np.where(mean < 0, np.nan, peak)
+    return mean, se.values.reshape(shape), least, most, np.zeros((*shape, GROUPS), np.float32)
+
+
+def _distribution_variables(
+    schema: Schema, blocks: list[Block], name: str
+) -> dict[str, xr.Variable]:
+    from jaxcollapse.stats import distributions  # Which imports more of SciPy than others need.
+
+    metric, rounds, variables = schema.metrics[name], len(schema.t), {}
+
+    def variable(values: np.ndarray, dim: str, **attrs: Any) -> xr.Variable:
+        return xr.Variable(
+            [*schema.axes, "t", dim], values.reshape(*schema.shape, rounds, -1), attrs
+        )
+
+    def keep_counts(key: str) -> None:
+        if pieces := [(cells, accumulator.counts[key]) for cells, accumulator in blocks]:
+            counts = distributions.place(pieces, (schema.cells, pieces[0][1].shape[1]))
+            variables[key].attrs["counts"] = distributions.pack(counts)
+
+    if schema.levels is not None:
+        found = np.full((3, schema.cells, rounds, len(schema.levels)), np.nan)
+        for cells, accumulator in blocks:
+            counts = accumulator.counts[f"{name}_quantile"]
+            low, high = metric.limits_in(cells).T[:2, :, None, None]
+            own = distributions.quantiles(counts, accumulator.runs, schema.levels)
+            found[:, cells] = own.clip(low, high)
+        for suffix, values in zip(QUANTILE_SUFFIXES, found):
+            variables[name + suffix] = variable(values, "level")
+        keep_counts(f"{name}_quantile")
+    if name in schema.edges:
+        found = np.full((schema.cells, rounds, len(schema.edges[name]) - 1), np.nan)
+        for cells, accumulator in blocks:
+            found[cells] = distributions.shares(accumulator.counts[f"{name}_histogram"], rounds)
+        variables[f"{name}_histogram"] = variable(found, f"{name}_bin", long_name="share of runs")
+        keep_counts(f"{name}_histogram")
+    return variables
+
+
+def _checksum(result: xr.Dataset, name: str) -> str:
+    texts = (result.attrs.get(k, "") for k in ("specification", "seed_ranges", "seed_blocks"))
+    total, se = zlib.crc32("".join(texts).encode()), result[f"{name}_se"]
+    state = (se.attrs[key] for key in ("least", "most", "groups") if key in se.attrs)
+    for array in result[name].values, se.values, *state:
+        total = zlib.crc32(np.ascontiguousarray(array).tobytes(), total)
+    return f"{total:08x}"

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ import xarray as xr
 from jaxcollapse import checks
 
 from . import FORMAT_VERSION
+from .dataset import sealed
 
 OVERWRITE = "Name another file, or pass overwrite=True (--overwrite) to replace this one."
 
@@ -26,7 +28,19 @@ class FileError(OSError, ValueError):
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read a stored result, finished or not, into memory. Nothing in the file is run."""
+    """Read a stored result, finished or not, into memory. Nothing in the file is run.
+
+    Args:
+        path: A file of any format version, from ``out=`` or from a result's ``to_netcdf``.
+
+    Example:
+        >>> import tempfile, jaxcollapse as jc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     process, out = jc.MeanEstimation(), f"{folder}/mean.nc"
+        ...     _ = jc.sweep(process, alpha=[0.0, 0.9], rounds=100, seeds=1000, out=out)
+        ...     jc.load(out).attrs["seed_ranges"]
+        '[[0, 1000]]'
+    """
     path = _path("path", path)
     if not path.exists():
         waiting = " A sweep writes it once some seeds finish." if _lock(path).exists() else ""
@@ -54,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     }
     if (version := result.attrs["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise FileError(f"{str(path)!r} has format version {version}. Upgrade jaxcollapse.")
-    return result.drop_encoding()
+    return (sealed(result) if version == 2 else result).drop_encoding()  # It had no checksums.
 
 
 class Destination:
@@ -76,8 +90,12 @@ class Destination:
                 raise OSError("it is not a plain file")
             if self.path.exists() and not os.access(self.path, os.W_OK):
                 raise OSError("it is read-only")
-            _lock(self.path).touch()  # The lock would take some failures to create it for a rival.
+            # The lock would take some failures to create its file for a rival.
+            tempfile.TemporaryFile(dir=self.path.parent).close()
             self._lock.acquire()
+            if not _lock(self.path).exists():  # NFS can grant one that its last holder removed.
+                self._lock.release()
+                self._lock.acquire()
             for left_by_a_kill in self.path.parent.glob(_draft(glob.escape(self.path.name), "?")):
                 left_by_a_kill.unlink()
         return self
@@ -95,7 +113,9 @@ class Destination:
     def write(self, result: xr.Dataset, rehearse: bool = False) -> None:
         """Replace the file in one step. A rehearsal does all but that step."""
         # HDF5 does not survive a full disk, so it writes to memory.
-        checksums = {name: {"fletcher32": True} for name in result}
+        checksums = {
+            k: {"fletcher32": True} for k, v in result.items() if v.ndim and v.dtype == float
+        }
         try:  # A view that an exception kept alive would crash Python 3.12.1's collector.
             image = bytes(result.to_netcdf(engine="h5netcdf", encoding=checksums))
         except (ValueError, TypeError) as error:

@@ -1,74 +1,99 @@
 """Evidence that two results come from one experiment, which labels alone cannot give.
 
-Fields are digested by their contents, alike in every process, version and machine. Code has no
-such digest. A user's is known by what it traces to, and by samples of what it computes.
+Fields are known by their contents, alike in every program, version and machine. A user's code is
+known by a digest of what it traces to, which holds for one version of JAX and of this package.
 """
 
 import base64
 import dataclasses
 import enum
 import hashlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcollapse.engine.grid import Grid
-from jaxcollapse.engine.plan import Plan
-from jaxcollapse.engine.structure import is_builtin
-from jaxcollapse.parts import Part, settings
+from jaxcollapse.parts import REQUIRED, Part, is_builtin, settings
 from jaxcollapse.stats.moments import Moments
+
+CODE = "(code)"
 
 _SAMPLED = 2048
 _ROUNDING = 1e-5  # Of a mean, between devices or versions of JAX.
+_TIPPED = 1e-4  # In standard deviations.
+
+# The fields that built-in parts had in format 2. Any other counts only away from its default, so
+# that a part can gain a field and its stored results still match.
+_FIRST_FIELDS = {
+    *("assumed_alpha", "constants", "data", "df", "duration", "estimate_alpha", "exponent", "d"),
+    *("function", "gain", "hypotheses", "mass", "masses", "mean", "moments", "onset", "points"),
+    *("symbols", "table", "theta", "truth", "variables", "variance", "vc", "weights", "width"),
+}
 
 
-def of_fields(grid: Grid) -> dict[str, str]:
-    """A digest of each field's values in all cells, which covers the fields of its parts."""
-    hashes: dict[str, Any] = {}
-    for cells in grid.sides:
-        for name in settings(cells[0]):
-            values = [getattr(cell, name) for cell in cells]
-            texts = {key: _text(value) for key, value in {id(v): v for v in values}.items()}
-            joined = "\0".join([texts[id(value)] for value in values])
-            hashes.setdefault(name, hashlib.sha256()).update(ascii(joined).encode())
-    return {name: _short(digest) for name, digest in hashes.items()}
+class Identity(NamedTuple):
+    """What a result's ``identity`` attribute holds.
+
+    Attributes:
+        cells: A text for each cell (None if it is unknown): of each field's contents, with a prime
+            on the name for the second process of a comparison, and of a user's ``CODE``.
+        defaults: The fields that are at their defaults, which an older result may lack.
+        traces: With a user's code, a digest of its trace by that of its compiled-in fields. They
+            tell changed code in results that have no cell in common.
+        replay: In a file, a ``sample`` of a few short runs: the same ones whatever its seeds.
+        digests: From format 2, in place of the fields' texts: one for each field, over all cells.
+    """
+
+    cells: dict[str, np.ndarray]
+    defaults: list[str]
+    traces: dict[str, str]
+    replay: str | None = None
+    digests: dict[str, str] | None = None
+
+    def to_json(self, shape: tuple[int, ...]) -> dict[str, Any]:
+        cells = {name: _collapsed(x.reshape(shape)).tolist() for name, x in self.cells.items()}
+        return self._asdict() | {"cells": cells}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], shape: tuple[int, ...]) -> "Identity":
+        if "cells" not in stored:  # Format 2.
+            code = {CODE: stored["code"]} if stored["code"] else {}
+            migrated = {"cells": code, "defaults": [], "traces": {}, "digests": stored["fields"]}
+            stored = {"replay": None} | stored | migrated
+        cells = {
+            name: np.broadcast_to(np.array(texts, object), shape).ravel()
+            for name, texts in stored["cells"].items()
+        }
+        return cls(cells, *(stored[name] for name in cls._fields[1:]))
+
+    def texts(self, name: str, cells: np.ndarray) -> np.ndarray:
+        return self.cells[name][cells] if name in self.cells else np.full(len(cells), "", object)
+
+    def digests_of(self, cells: np.ndarray) -> dict[str, str]:
+        """What format 2 stored for a result with just these cells."""
+        sides: dict[str, list[str]] = {}
+        for name in sorted(self.cells.keys() - {CODE}):
+            joined = "\0".join(map(str, self.cells[name][cells]))
+            sides.setdefault(name.rstrip("'"), []).append(ascii(joined))
+        return self.digests or {name: digest("".join(x).encode()) for name, x in sides.items()}
 
 
-def of_code(plan: Plan) -> str:
-    """A digest of what a user's code traces to and prepares; empty if all code is built in."""
-    if all(is_builtin(s) for chunk in plan.chunks for s in chunk.kernel.structures):
-        return ""
-    digest, shared = hashlib.sha256(), dict[int, bytes]()
-    for chunk in plan.chunks:  # Cell by cell, because chunks differ from one device to another.
-        arrays = [array for side in chunk.arguments for array in side.shared]
-        shared |= {id(array): _text(array).encode() for array in arrays if id(array) not in shared}
-        common = chunk.kernel.fingerprint + b"".join(shared[id(array)] for array in arrays)
-        for row in range(len(chunk.cells)):
-            own = (column[row].tobytes() for side in chunk.arguments for column in side.own)
-            digest.update(common + b"".join(own))
-    return _short(digest)
+def of_fields(sides: Sequence[Sequence[Part]]) -> Identity:
+    """The identity of processes whose code is all built in, from those in each cell."""
+    cells, defaults, known = {}, set(), dict[int, str]()
+    for index, side in enumerate(sides):
+        kinds = {type(cell): cell for cell in side}.values()
+        for name, example in {name: cell for cell in kinds for name in settings(cell)}.items():
+            values = [vars(cell).get(name, "") for cell in side]
+            known |= {k: text(v) for k, v in {id(v): v for v in values}.items() if k not in known}
+            texts = [known[id(v)] if name in vars(c) else "" for c, v in zip(side, values)]
+            cells[key := name + "'" * index] = np.array(texts, object)
+            if len(set(texts)) == 1 and _is_default(example, name):
+                defaults.add(key)
+    return Identity(cells, sorted(defaults), {})
 
 
-def sample(moments: Mapping[str, Moments]) -> str:
-    """The means and deviations of some entries, spread over all cells and metrics, as text."""
-    rows = [(m.mean.ravel(), np.sqrt(m.squares.ravel() / m.runs)) for m in moments.values()]
-    both = np.concatenate(rows, axis=1)
-    picks = np.linspace(0, both.shape[1] - 1, min(both.shape[1], _SAMPLED)).astype(int)
-    return base64.b64encode(both[:, picks].astype("<f8").tobytes()).decode()
-
-
-@np.errstate(all="ignore")
-def agree(a: str, b: str, tolerance: float = 1e-4) -> bool:
-    """Whether two samples are equal but for rounding, and ``tolerance`` standard deviations."""
-    x, y = (np.frombuffer(base64.b64decode(text), "<f8").reshape(2, -1) for text in (a, b))
-    if x.shape != y.shape:
-        return False
-    close = np.abs(x - y) <= _ROUNDING * np.abs(x[0]) + tolerance * x[1]
-    return bool(np.all(close | ~np.isfinite(x[1]) & ~np.isfinite(y[1])))
-
-
-def _text(value: Any) -> str:
+def text(value: Any) -> str:
     """Equal for equal values. A function or an opaque object counts as code, and not here."""
     if isinstance(value, enum.Enum):
         return str(value)
@@ -78,21 +103,59 @@ def _text(value: Any) -> str:
         array = np.asarray(value)
         kind = array.dtype.kind
         if kind not in "biuf" or (kind in "iu" and np.abs(array).max(initial=0) > 2.0**53):
-            return _text(array.tolist())
-        return f"{array.shape}{_short(hashlib.sha256(array.astype('<f8').tobytes()))}"
+            return text(array.tolist())
+        return f"{array.shape}{digest(array.astype('<f8').tobytes())}"
     if isinstance(value, Part):
-        return type(value).__name__ + _text(settings(value))
+        fields = settings(value)
+        if is_builtin(type(value)):
+            fields = {
+                k: v for k, v in fields.items() if k in _FIRST_FIELDS or not _is_default(value, k)
+            }
+        return type(value).__name__ + text(fields)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _text(
-            {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        )
+        return text({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     if isinstance(value, Mapping | set | frozenset):
         items = value.items() if isinstance(value, Mapping) else value
-        return "{" + ",".join(sorted(map(_text, items))) + "}"
+        return "{" + ",".join(sorted(map(text, items))) + "}"
     if isinstance(value, tuple | list):
-        return "[" + ",".join(map(_text, value)) + "]"
+        return "[" + ",".join(map(text, value)) + "]"
     return "code"
 
 
-def _short(digest: Any) -> str:
-    return digest.hexdigest()[:24]
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def sample(moments: Iterable[Moments]) -> str:
+    """The means and deviations of some entries, spread over all cells and metrics, as text."""
+    rows = [(m.mean.ravel(), np.sqrt(m.squares.ravel() / m.runs)) for m in moments]
+    both = np.concatenate(rows, axis=1)
+    picks = np.linspace(0, both.shape[1] - 1, min(both.shape[1], _SAMPLED)).astype(int)
+    return base64.b64encode(both[:, picks].astype("<f8").tobytes()).decode()
+
+
+def samples_agree(a: str, b: str) -> bool:
+    x, y = (np.frombuffer(base64.b64decode(text), "<f8").reshape(2, -1) for text in (a, b))
+    return x.shape == y.shape and agree(x, y, _ROUNDING * np.abs(x[0]) + _TIPPED * x[1])
+
+
+@np.errstate(invalid="ignore")
+def agree(x: np.ndarray, y: np.ndarray, tolerance: np.ndarray) -> bool:
+    """Whether all entries are close, or are not finite in both."""
+    return bool(np.all((np.abs(x - y) <= tolerance) | ~np.isfinite(x) & ~np.isfinite(y)))
+
+
+def _is_default(part: Part, name: str) -> bool:
+    default = part.__dataclass_fields__[name].default
+    if default is REQUIRED or default is dataclasses.MISSING:
+        return False
+    found = text(getattr(part, name))
+    return found != "code" and found == text(getattr(part.replace(**{name: default}), name))
+
+
+def _collapsed(array: np.ndarray) -> np.ndarray:
+    """Of length 1 along each axis that it is constant on."""
+    for axis in range(array.ndim):
+        first = array.take([0], axis)
+        array = first if (array == first).all() else array
+    return array

@@ -1,118 +1,218 @@
-"""Whether two results come from one experiment, and if not, how they differ.
+"""Whether two results come from one experiment, and how one grid fits into another."""
 
-The attribute ``identity`` is JSON with these entries; ``engine.identity`` makes the digests.
-
-======== ==================================================================================
-sizes    Each metric's dimensions, which tell a whole result from a selection.
-fields   A digest of each field's contents.
-code     A digest of a user's code, if there is any. It holds for these ``versions`` only.
-replay   In a file: a sample of a few short runs, the same ones whatever the file's seeds.
-witness  With a user's code, in a file: some of its seeds, and a sample of their whole runs.
-======== ==================================================================================
-"""
-
-import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from jaxcollapse import checks
-from jaxcollapse.engine.grid import without_addresses
 
-from . import FORMAT_VERSION
-from .estimates import SUFFIXES, limits_of
-from .identity import agree
+from .identity import CODE, Identity, samples_agree
+from .schema import Schema, label_key, positions
 
 OTHER_RUNS = "its stored runs do not replay, so the code has changed"
-OTHER_CODE = "its process or metrics have other code"
+OTHER_CODE = (
+    "its process or metrics have other code or constants, or were traced by another version of "
+    "JAX or jaxcollapse. If they compute the same, pass same_code=True (--same-code)"
+)
 
 
-def identity_of(result: xr.Dataset) -> dict[str, Any]:
-    return json.loads(result.attrs["identity"])
-
-
-def flaw(result: xr.Dataset) -> str | None:
-    """Why no seeds can be added to a result, as the rest of a sentence about it."""
-    if "seed" in result.dims:
-        return "holds single runs, which xarray.concat joins"
-    if "identity" not in result.attrs or result.attrs["format_version"] > FORMAT_VERSION:
-        version = result.attrs["format_version"]
-        return f"has format version {version}, to which this jaxcollapse cannot add seeds"
-    sizes, swept = identity_of(result)["sizes"], _specification(result)["swept"]
-    whole = all(
-        name + suffix in result and list(map(list, result[name + suffix].sizes.items())) == own
-        for name, own in sizes.items()
-        for suffix in SUFFIXES
-    )
-    if not (
-        whole
-        and all(_same(result[name].values.tolist(), labels) for name, labels in swept.items())
-        and (np.diff(result["t"]) > 0).all()
-    ):
-        return "is a selection or a rearrangement of a result, and not a whole one"
+def other_settings(a: Schema, b: Schema) -> str | None:
+    """Like those below, it says how ``a`` differs from ``b``, as the rest of a sentence."""
+    by_case = "case" in a.axes and "case" in b.axes  # Then each cell has its own process.
+    for name in ("key", "dtype") if by_case else ("process", "key", "dtype"):
+        if (x := getattr(a, name)) != (y := getattr(b, name)):
+            return _its(name, x, y)
     return None
 
 
-def difference(a: xr.Dataset, b: xr.Dataset) -> str | None:
-    """The first way in which the settings of ``a`` are not those of ``b``, code aside."""
-    for name, x, y in _settings(a, b):
-        if not _same(x, y):
-            return f"its {name} is {_show(x, y)}"
-    fields_a, fields_b = (identity_of(result)["fields"] for result in (a, b))
-    if changed := [k for k in fields_a | fields_b if fields_a.get(k) != fields_b.get(k)]:
-        fixed_a, fixed_b = (_specification(result)["fixed"] for result in (a, b))
-        inner = [name for name in fixed_a | fixed_b if name not in fields_a | fields_b]
-        for name in [*changed, *inner]:
-            if not _same(x := fixed_a.get(name), y := fixed_b.get(name)):
-                return f"its {name} is {_show(x, y)}"
+def other_fields(a: Schema, b: Schema, both: Schema) -> str | None:
+    """``both`` has all the cells of the two."""
+    if changed := _changed_fields(a, b, both):
+        for name in [*changed, *(a.fixed | b.fixed)]:
+            x, y = a.fixed.get(name), b.fixed.get(name)
+            inner = name not in a.identity.cells | b.identity.cells
+            if (
+                name not in both.axes
+                and (name in changed or inner)
+                and label_key(x) != label_key(y)
+            ):
+                return _its(name, x, y)
         return f"its {changed[0]} has other contents"
-    for name in json.loads(a.attrs["metrics"]):
-        if a[name].sizes != b[name].sizes:
-            return f"its metric {name} has the shape {_show(a[name].shape, b[name].shape)}"
-        if not np.array_equal(limits_of(a, name), limits_of(b, name), equal_nan=True):
-            return f"its metric {name} is declared with other limits or another tail"
     return None
 
 
-def code_difference(a: xr.Dataset, b: xr.Dataset) -> str | None:
-    """How the code behind two results differs, as far as can be told without running it."""
-    x, y = identity_of(a), identity_of(b)
-    replayed = "replay" in x and "replay" in y
-    if replayed and not agree(x["replay"], y["replay"]):
-        return OTHER_RUNS
-    if x["code"] != y["code"] and not (replayed and x["versions"] != y["versions"]):
-        return OTHER_CODE
+def code_differs(a: Schema, b: Schema, both: Schema) -> bool:
+    x, y = a.identity, b.identity
+    i, j = _common_cells(a, b, both)
+    return _differ(x.texts(CODE, i), y.texts(CODE, j)) or any(
+        y.traces.get(structure, trace) != trace for structure, trace in x.traces.items()
+    )
+
+
+def replays_differ(a: Schema, b: Schema) -> bool:
+    x, y = a.identity.replay, b.identity.replay
+    return bool(x and y and _same_grid(a, b) and not samples_agree(x, y))
+
+
+def missing_cells(a: Schema, b: Schema) -> str | None:
+    """How ``a`` has a cell that ``b`` lacks."""
+    for name in a.axes | b.axes:
+        dropped = name in a.axes and name not in b.axes
+        if dropped or (positions(a.along(name), b.along(name)) < 0).any():
+            return _its(name, *(x.axes.get(name, x.fixed.get(name)) for x in (a, b)))
     return None
 
 
-def _specification(result: xr.Dataset) -> dict[str, Any]:
-    return json.loads(result.attrs["specification"])
+def missing_measurement(a: Schema, b: Schema) -> str | None:
+    """How ``a`` holds something about its cells that ``b`` does not."""
+    return next((_its(name, x, y) for name, x, y, kept in _measurements(a, b) if not kept), None)
 
 
-def _settings(a: xr.Dataset, b: xr.Dataset) -> Iterator[tuple[str, Any, Any]]:
-    x, y = _specification(a), _specification(b)
-    for name in ("process", "key", "rounds", "dtype"):
-        yield name, x[name], y[name]
-    for name in x["swept"] | y["swept"]:
-        yield name, *(side["swept"].get(name, side["fixed"].get(name)) for side in (x, y))
-    yield "order of swept fields", list(x["swept"]), list(y["swept"])
-    for name, dim in ("record", "t"), ("epsilon", "epsilon"):
-        u, v = (result[dim].values if dim in result.dims else np.array(None) for result in (a, b))
-        if not np.array_equal(u, v):
-            yield name, u.tolist(), v.tolist()
-    yield "list of metrics", json.loads(a.attrs["metrics"]), json.loads(b.attrs["metrics"])
+def same_measurements(a: Schema, b: Schema) -> bool:
+    return not (missing_measurement(a, b) or missing_measurement(b, a)) and (
+        a.epsilon is None or np.array_equal(a.epsilon, b.epsilon)  # type: ignore[arg-type]
+    )
 
 
-def _same(x: Any, y: Any) -> bool:
-    return x == y or without_addresses(repr(x)) == without_addresses(repr(y))
+def with_cells_of(a: Schema, b: Schema) -> Schema:
+    """``a`` on the smallest grid that has the cells of both, with nothing else adjusted."""
+    axes = {}
+    for name in a.axes | b.axes:
+        own, others = a.along(name), b.along(name)
+        new = [label for label, i in zip(others, positions(others, own)) if i < 0]
+        numeric = all(map(checks.is_number, own + new))
+        axes[name] = sorted(own + new) if new and numeric else own + new
+    return replace(
+        a, axes=axes, fixed={k: v for k, v in (b.fixed | a.fixed).items() if k not in axes}
+    )
 
 
-def _show(x: Any, y: Any) -> str:
-    if isinstance(x, list) and isinstance(y, list) and checks.show(x) == checks.show(y):
-        i = next((i for i, pair in enumerate(zip(x, y)) if not _same(*pair)), None)
-        if i is None:
-            return f"{len(x):,} values long, not {len(y):,}"
-        return f"{_show(x[i], y[i])}, at index {i:,}"
-    return ", not ".join("unset" if value is None else checks.show(value) for value in (x, y))
+def union(a: Schema, b: Schema, both: Schema) -> Schema:
+    """The schema of two results together, which differ at most in their cells."""
+    ours, theirs = a.places_in(both), b.places_in(both)
+
+    def joined(x: np.ndarray, y: np.ndarray, blank: Any) -> np.ndarray:
+        result = np.full((both.cells, *x.shape[1:]), blank, x.dtype)
+        result[theirs] = y
+        known = np.broadcast_to(x != blank, (a.cells, *x.shape[1:])).reshape(a.cells, -1).all(1)
+        result[ours[known]] = x[known] if len(x) > 1 else x
+        return result
+
+    metrics = {}
+    for name, metric in a.metrics.items():
+        x, y = metric.limits, b.metrics[name].limits
+        uniform = len(x) == 1 and np.array_equal(x, y, equal_nan=True)
+        metrics[name] = metric if uniform else metric._replace(limits=joined(x, y, np.nan))
+
+    if a.identity.digests and not b.identity.digests:
+        a, b, ours, theirs = b, a, theirs, ours
+    x, y = a.identity, b.identity
+    cells = {
+        name: joined(x.texts(name, np.arange(a.cells)), y.texts(name, np.arange(b.cells)), None)
+        for name in x.cells | y.cells
+    }
+    replays = (s.identity.replay for s in (a, b) if _same_grid(s, both) and s.identity.replay)
+    defaults = [k for k in x.defaults if k in y.defaults or k not in y.cells]
+    return replace(
+        both,
+        metrics=metrics,
+        identity=Identity(cells, defaults, y.traces | x.traces, next(replays, None), x.digests),
+        extras=joined_extras(extras_on(a, both), extras_on(b, both)),
+        notes={k: b.notes.get(k, {}) | a.notes.get(k, {}) for k in b.notes | a.notes},
+    )
+
+
+def extras_on(a: Schema, both: Schema) -> xr.Dataset:
+    """``a``'s extras on a larger grid, with NaN where they have no value."""
+    extras = a.extras.drop_vars([k for k in both.axes if k not in a.axes], errors="ignore")
+    if promoted := {name: a.along(name) for name in both.axes if name not in a.axes}:
+        curves = {k: v.expand_dims(promoted) for k, v in extras.items() if "t" in v.dims}
+        extras = extras.assign(curves)
+    labels = {dim: np.array(x) for dim, x in both.labels().items() if dim in extras.dims}
+    own = {dim: x[positions(extras[dim].values, x)] for dim, x in labels.items()}
+    order = [dim for dim in both.axes if dim in extras.dims]
+    extras = extras.assign_coords(own).reindex(labels)
+    return extras if list(a.axes) == list(both.axes) else extras.transpose(*order, ...)
+
+
+def joined_extras(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
+    """The variables and attributes of both. Those of the second fill the gaps of the first."""
+    joined = xr.merge([first, second], compat="override", join="outer", combine_attrs="override")
+    for name in first.keys() & second.keys():
+        if first[name].isnull().any():
+            joined[name] = first[name].fillna(second[name])
+    return joined.assign_attrs(second.attrs | first.attrs)
+
+
+def _measurements(a: Schema, b: Schema) -> Iterator[tuple[str, Any, Any, bool]]:
+    """Each setting's name, its two values, and whether the second keeps all of the first."""
+    yield "rounds", a.rounds, b.rounds, a.rounds <= b.rounds
+    yield "record", a.t, b.t, bool(np.isin(a.t, b.t).all())
+    if a.epsilon is not None:
+        yield "epsilon", a.epsilon, b.epsilon, set(a.epsilon) <= set(b.labels().get("epsilon", ()))
+    yield "list of metrics", list(a.metrics), list(b.metrics), a.metrics.keys() <= b.metrics.keys()
+    for name, (x, *_) in a.metrics.items():
+        y = b.metrics[name].sizes
+        yield f"shape of {name}", x, y, list(x) == list(y) and all(x[k] <= y[k] for k in x)
+    yield "quantiles", a.levels, b.levels, a.levels is None or b.levels is not None
+    for name, edges in a.edges.items():
+        other = b.edges.get(name)
+        yield (
+            f"histogram of {name}",
+            edges,
+            other,
+            other is not None and np.array_equal(edges, other),
+        )
+
+
+def _changed_fields(a: Schema, b: Schema, both: Schema) -> list[str]:
+    x, y = a.identity, b.identity
+    i, j = _common_cells(a, b, both)
+    if x.digests or y.digests:
+        old = a if x.digests else b
+        if len(i) < old.cells or (x.digests and y.digests and not _same_grid(a, b)):
+            return ["grid (a file of format 2 joins only a result that has all its cells)"]
+        order = np.argsort(i if x.digests else j)
+        u, v = x.digests_of(i[order]), y.digests_of(j[order])
+        changed = [name for name in u | v if u.get(name) != v.get(name)]
+        lacking = u.keys() ^ v.keys()
+    else:
+        names = [name for name in x.cells | y.cells if name != CODE]
+        changed = [name for name in names if _differ(x.texts(name, i), y.texts(name, j))]
+        lacking = x.cells.keys() ^ y.cells.keys()
+        if not len(i) and "case" not in both.axes:
+            changed = [name for name in names if _constant_but_other(name, a, b, both)]
+    newer = lacking & {*x.defaults, *y.defaults}
+    return [name.rstrip("'") for name in changed if name not in newer]
+
+
+def _constant_but_other(name: str, a: Schema, b: Schema, both: Schema) -> bool:
+    """For results with no cell in common: whether a field that no swept one explains differs."""
+    x, y = (set(s.identity.texts(name, np.arange(s.cells))) - {None} for s in (a, b))
+    apart = [k for k in both.axes if (positions(a.along(k), b.along(k)) < 0).all()]
+    explained = name.rstrip("'") in apart or any(f"'{k}'," in text for k in apart for text in x | y)
+    return not explained and not x & y
+
+
+def _common_cells(a: Schema, b: Schema, both: Schema) -> tuple[np.ndarray, np.ndarray]:
+    return np.intersect1d(a.places_in(both), b.places_in(both), return_indices=True)[1:]
+
+
+def _differ(x: np.ndarray, y: np.ndarray) -> bool:
+    return any(u != v and u is not None and v is not None for u, v in zip(x, y))
+
+
+def _same_grid(a: Schema, b: Schema) -> bool:
+    x, y = ([(k, list(map(label_key, v))) for k, v in s.axes.items()] for s in (a, b))
+    return x == y and list(a.metrics) == list(b.metrics)
+
+
+def _its(name: str, x: Any, y: Any) -> str:
+    x, y = (v.tolist() if isinstance(v, np.ndarray) else v for v in (x, y))
+    ours, theirs = ("unset" if v is None else checks.show(v) for v in (x, y))
+    if ours == theirs and isinstance(x, list) and len(lost := np.flatnonzero(positions(x, y) < 0)):
+        return f"its {name} includes {checks.show(x[lost[0]])}"
+    return f"its {name} is {ours}, not {theirs}"

@@ -40,7 +40,8 @@ class Accumulator:
 
     @property
     def group_sizes(self) -> np.ndarray:
-        return group_sizes(self.ranges) - group_sizes(self.ungrouped)
+        kept = all(moments.groups.size for moments in self.moments.values())
+        return (group_sizes(self.ranges) - group_sizes(self.ungrouped)) * kept
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         """The two must have the same cells, and no seed in common."""

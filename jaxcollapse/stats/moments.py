@@ -10,6 +10,9 @@ GROUPS = 16
 """Seed ``s`` is in group ``s % GROUPS``, however seeds are batched. Groups are independent, so
 their means show the error of any function of the estimates."""
 
+MOST_GROUPED = 2**21
+"""A result with more estimates keeps no groups, which would take most of its memory."""
+
 
 class Moments(NamedTuple):
     """What is kept of ``runs`` values of each entry of an array.
@@ -17,7 +20,7 @@ class Moments(NamedTuple):
     Attributes:
         squares: The summed squared deviations from the mean.
         least, most: The extreme values; NaN where a file did not store them.
-        groups: The sum over each group of seeds, on a further axis.
+        groups: The sum over each group of seeds, on a further axis; of length 0 if none is kept.
     """
 
     runs: int
@@ -38,17 +41,21 @@ class Moments(NamedTuple):
     def take(self, index: object) -> "Moments":
         return Moments(self.runs, *(array[index] for array in self[1:]))  # type: ignore[index]
 
+    def without_groups(self) -> "Moments":
+        return self._replace(groups=np.empty((*self.mean.shape, 0)))
+
     @np.errstate(invalid="ignore", over="ignore")
     def merge(self, other: "Moments") -> "Moments":
         """Chan's pairwise update. Equal means give exactly that mean, and no spread."""
         runs, gap = self.runs + other.runs, other.mean - self.mean
+        kept = min(self.groups.shape[-1], other.groups.shape[-1])
         return Moments(
             runs,
             self.mean + gap * (other.runs / runs),
             self.squares + other.squares + gap**2 * (self.runs * other.runs / runs),
             np.fmin(self.least, other.least),
             np.fmax(self.most, other.most),
-            self.groups + other.groups,
+            self.groups[..., :kept] + other.groups[..., :kept],
         )
 
 
@@ -68,8 +75,8 @@ def from_values(values: np.ndarray, first_seed: int = 0) -> Moments:
     totals = np.einsum("...ig->...g", centred[..., :whole].reshape(*shape, -1, GROUPS))
     totals[..., : runs - whole] += centred[..., whole:]
     head = values[..., 0], np.ones(shape), values.min(-1), values.max(-1)
-    head = np.stack([*head, np.einsum("...i,...i->...", centred, centred)], -1)
-    return from_summaries(np.concatenate([head, totals], -1)[None], np.array([runs]), first_seed)
+    stacked = np.stack([*head, np.einsum("...i,...i->...", centred, centred)], -1)
+    return from_summaries(np.concatenate([stacked, totals], -1)[None], np.array([runs]), first_seed)
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -80,9 +87,6 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0)
     ``z = (value - centre) / scale``: of its square, and of itself for each position mod ``GROUPS``.
     All tiles but the last must hold a multiple of ``GROUPS`` seeds.
     """
-    if summaries.shape[-1] == 5:
-        c, s, p, total, q = np.moveaxis(summaries, -1, 0)
-        summaries = np.stack([c, s, p * np.nan, p, q, *[total / GROUPS] * GROUPS], -1)
     centre, scale, least, most, squares = np.moveaxis(summaries[..., :5], -1, 0).astype(float, "C")
     totals, count = summaries[..., 5:].astype(float), int(runs.sum())
     weights, total = runs.reshape(-1, *[1] * (centre.ndim - 1)), np.einsum("...g->...", totals)

@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxcollapse import checks
 
-from .intervals import within
-from .moments import Moments
+from .accumulator import Accumulator
+from .intervals import interval
 
 FIRST_TEST = 1024
 _LEAST_STEP = 4096
@@ -16,29 +16,35 @@ _Z = 1.96
 
 
 class Target(NamedTuple):
-    """Standard errors, either of which is enough; 0 for one that was not given."""
+    """Standard errors of a metric, either of which is enough; 0 for one that was not given."""
 
+    metric: str
     rel_se: float = 0
     abs_se: float = 0
 
     @classmethod
-    def parse(cls, rel_se: Any, abs_se: Any) -> "Target | None":
-        given = {k: v for k, v in zip(cls._fields, (rel_se, abs_se)) if v is not None}
+    def parse(cls, metrics: list[str], target: Any, rel_se: Any, abs_se: Any) -> "Target | None":
+        given = {k: v for k, v in (("rel_se", rel_se), ("abs_se", abs_se)) if v is not None}
         for name, value in given.items():
             if checks.number(name, value) <= 0:
                 raise ValueError(f"{name} must be above 0, got {checks.show(value)}. Try 0.01.")
-        return cls(**{name: float(value) for name, value in given.items()}) if given else None
+        metric = metrics[0] if target is None else checks.choice("target", target, metrics)
+        if target is not None and not given:
+            raise ValueError(f"target {target!r} needs a precision. Give rel_se or abs_se too.")
+        return cls(metric, **{k: float(v) for k, v in given.items()}) if given else None
 
     @np.errstate(all="ignore")
-    def shortfall(self, main: Moments, limits: np.ndarray) -> float:
+    def shortfall(self, accumulator: Accumulator, limits: np.ndarray) -> float:
         """The worst cell's error in the last round, as a multiple of what is allowed.
 
         The error is that which the interval's longer side implies. For a regular metric it tends
         to the standard error, and unlike that it allows for rare events that no run has shown.
         Cells that are not finite are left out, since more seeds cannot help them.
         """
-        last = main.take(np.s_[:, -1])
-        low, high = within(last, limits)
+        if not accumulator.runs:
+            return np.inf
+        last = accumulator.moments[self.metric].take(np.s_[:, -1])
+        low, high = interval(last, accumulator.group_sizes, limits)
         error = np.fmax(np.maximum(high - last.mean, last.mean - low) / _Z, last.standard_error)
         allowed = np.maximum(self.rel_se * np.abs(last.mean), self.abs_se)
         return float((error / allowed).max(initial=0, where=np.isfinite(last.mean) & (error > 0)))

@@ -75,12 +75,10 @@ def test_more_seeds_compute_only_the_new_ones_and_gaps_are_filled(out, played):
         ({"key": 1}, "its key is 0, not 1"),
         ({"rounds": 99}, "its rounds is 100, not 99"),
         ({"record": [1, 100]}, r"its record is \[1, 2, .*not \[1, 100\]"),
-        ({"speed": [0.5, 0.0]}, r"its speed is \[0.0, 0.5\], not \[0.5, 0.0\]"),
+        ({"speed": [0.5, 1.0]}, r"its speed is \[0.0, 0.5\], not \[0.5, 1.0\]"),
         ({"speed": {0.0: 0.0, 0.5: 0.6}}, "its speed has other contents"),
         ({"speed": 0.5}, r"its speed is \[0.0, 0.5\], not 0.5"),
         ({"dtype": "float64"}, "its dtype is 'float32', not 'float64'"),
-        ({"epsilon": 1}, r"its epsilon is unset, not \[1.0\]"),
-        ({"metrics": {"cube": lambda x: x**3}}, "its list of metrics is"),
         ({"process": Tabled()}, "its process is 'Drift', not 'Tabled'"),
     ],
 )
@@ -101,19 +99,36 @@ def test_fields_count_by_their_contents_and_not_their_labels(out):
     xr.testing.assert_identical(sweep(out, tabled(TABLE.astype(np.float32))), first)
 
 
-def test_a_users_code_must_replay(out):
-    def edited(step):
-        return type("Drift", (Drift,), {"step": step})()
+def test_changed_code_is_refused_unless_the_user_vouches_for_it(out):
+    def capped(cap, **changes):  # No short replay can tell these apart.
+        return {"metrics": {"big": lambda position: position > cap}} | changes
 
-    sweep(out)
-    early = edited(lambda self, x, t, rng: x + self.speed + 1.01 * rng.normal())
-    late = edited(lambda self, x, t, rng: x + self.speed + rng.normal() + (t == 90))
-    for process in early, late:
-        refused(out, "stored runs do not replay", process, seeds=20_000)
-    tidied = edited(lambda self, x, t, rng: rng.normal() + (self.speed + x))
-    assert sweep(out, tidied, seeds=20_000).attrs["seeds"] == 20_000
-    with pytest.raises(ValueError, match="other code"):
-        jc.merge([sweep(None), sweep(None, late, seeds=range(10_007, 20_000))])
+    sweep(out, **capped(90))
+    refused(out, "other code or constants.*same_code=True", **capped(80, seeds=20_000))
+    refused(out, "stored runs do not replay", **capped(1, seeds=20_000, same_code=True))
+    refused(out, "played again, gave other estimates of big", **capped(80, quantiles=0.5))
+    other = sweep(None, **capped(80, seeds=range(10_007, 20_014)))
+    for parts in [out, other], [out, sweep(None, **capped(80, speed=[1.0, 2.0]))]:
+        with pytest.raises(ValueError, match=r"other code.*same_code=True"):
+            jc.merge(parts)
+    assert jc.merge([out, other], same_code=True).attrs["seeds"] == 20_014
+    sweep(out, **capped(80, seeds=15_000, same_code=True))
+    assert sweep(out, **capped(80, seeds=20_000)).attrs["seeds"] == 20_000
+
+
+def test_resuming_keeps_what_the_user_added_and_the_exact_values(out):
+    first = sweep(out)
+    edited = first.assign(mine=2 * first["position"], remark="text").assign_attrs(author="me")
+    edited = edited.assign_coords(colour=("speed", ["red", "blue"]))
+    edited["position"].attrs["units"] = edited["t"].attrs["comment"] = "m"
+    edited.to_netcdf(out, engine="h5netcdf")
+    for changes in {"seeds": 20_000}, {"seeds": 20_000, "speed": [0.0, 0.25, 0.5], "rounds": 120}:
+        sweep(out, exact=False, **changes)
+        kept = jc.load(out).sel(speed=first["speed"], t=first["t"])
+        for name in "mine", "remark", "colour", "position_exact":
+            np.testing.assert_array_equal(kept[name], edited[name])
+        assert kept.attrs["author"] == "me" and kept.attrs["seeds"] == 20_000
+        assert kept["position"].attrs["units"] == kept["t"].attrs["comment"] == "m"
 
 
 def test_foreign_and_damaged_files_are_left_alone(out):
@@ -132,6 +147,7 @@ def test_foreign_and_damaged_files_are_left_alone(out):
         (newer, "Upgrade"),
         ((FORMATS / "1.nc").read_bytes(), "format version 1"),
         (result.isel(t=[0]).to_netcdf(engine="h5netcdf"), "a selection"),
+        (result.assign(square=2 * result["square"]).to_netcdf(engine="h5netcdf"), "was changed"),
     ]:
         out.write_bytes(contents)
         refused(out, message)
@@ -185,19 +201,3 @@ def test_finished_seeds_survive_a_fault_and_so_does_word_of_a_nan(out):
     with pytest.warns(RuntimeWarning, match="value is nan for seed"):
         again = sweep(out, Fragile(), seeds=stored.attrs["seeds"], **arguments)
     assert again.attrs["complete"] and again.attrs["non_finite"] == stored.attrs["non_finite"]
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_format_opens_whole(version):
-    stored = jc.load(FORMATS / f"{version}.nc")
-    assert stored.attrs["format_version"] == version and stored.attrs["seeds"] == 1000
-    assert stored["mse_exact"].sel(alpha=0, t=10) == pytest.approx(0.1)
-    assert stored["mse"].sel(alpha=0.9, t=10) == pytest.approx(1.0342405)
-    assert len(list(table.rows(stored))) == 20 and stored["noise"] == "student:5"
-
-
-def test_a_file_from_another_program_and_version_resumes(out):
-    out.write_bytes((FORMATS / f"{FORMAT_VERSION}.nc").read_bytes())
-    process, arguments = jc.MeanEstimation(noise="student:5"), {"alpha": [0, 0.9], "rounds": 10}
-    resumed = jc.sweep(process, seeds=1100, out=out, **arguments)
-    xr.testing.assert_allclose(resumed, jc.sweep(process, seeds=1100, **arguments))

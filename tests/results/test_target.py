@@ -8,6 +8,7 @@ from support import Drift
 import jaxcollapse as jc
 from jaxcollapse.engine.run import Runner
 from jaxcollapse.stats import stopping as target
+from jaxcollapse.stats.accumulator import Accumulator
 from jaxcollapse.stats.moments import Moments
 
 
@@ -40,6 +41,16 @@ def test_a_sweep_stops_at_its_target(arguments, seeds):
     assert (last["position_se"] <= allowed).all()
 
 
+def test_the_target_can_be_another_metric():
+    result = sweep(target="ahead", abs_se=0.002)  # Its deviation is 0.37 in the first cell.
+    assert 33_000 < result.attrs["seeds"] < 45_000 and result.attrs["target"] == "ahead"
+    assert result.attrs["target_reached"] and result["position_se"].isel(t=-1).min() > 0.002
+    with pytest.raises(ValueError, match="target must be one of position, ahead, square"):
+        sweep(target="tail", rel_se=0.1)
+    with pytest.raises(ValueError, match="Give rel_se or abs_se"):
+        sweep(target="ahead")
+
+
 def test_the_cap_comes_first():
     result = sweep(rel_se=1e-4, seeds=10_007)
     assert (result.attrs["seeds"], result.attrs["target_reached"]) == (10_007, 0)
@@ -48,7 +59,8 @@ def test_the_cap_comes_first():
 def test_a_cell_with_no_events_is_judged_by_its_interval():
     def shortfall(runs, **arguments):
         nothing = Moments(runs, *np.zeros((4, 1, 1)), np.zeros((1, 1, 16)))
-        return target.Target(**arguments).shortfall(nothing, np.array([[0, 1, 0, np.nan]]))
+        held = Accumulator((range(runs),), {"m": nothing})
+        return target.Target("m", **arguments).shortfall(held, np.array([[0, 1, 0, np.nan]]))
 
     assert shortfall(10_000, abs_se=1e-4) > 1 > shortfall(20_000, abs_se=1e-4)
     assert shortfall(10**12, rel_se=0.5) == np.inf
