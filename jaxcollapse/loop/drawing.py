@@ -12,7 +12,7 @@ from jaxcollapse.random.rng import Rng
 
 from . import store
 from .contamination import whole_examples
-from .model import Model, is_supervised
+from .model import Model
 
 if TYPE_CHECKING:
     from .retraining import Fit, Retraining
@@ -63,12 +63,12 @@ def natural(loop: "Retraining", n: int, design: Any, rng: Rng) -> Any:
     given: Any = loop.natural
     if given is not None:
         found = given(n, rng) if design is None else design
-    elif is_supervised(model):
+    elif model.is_supervised():
         x = model.covariates(n, rng) if design is None else design[0]
         found, source = (x, model.label(_truth(model), x, rng)), _named(model, "label")
     else:
         found, source = model.sample(_truth(model), n, rng), _named(model, "sample")
-    if is_supervised(model):
+    if model.is_supervised():
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise TypeError(f"natural must give a pair (x, y), since {model} has a label method.")
         found = tuple(found)
@@ -87,9 +87,9 @@ def ring(loop: "Retraining", params: Any) -> Any:
     return store.repeated(params, loop.depth)
 
 
-def examples(loop: "Retraining", fit: "Fit", synthetic: Array, rng: Rng) -> tuple[Any, Any]:
-    """A later round's examples, and the ring with the latest fit in it."""
-    model, n, supervised = loop.model, loop.sizes.width, is_supervised(loop.model)
+def examples(loop: "Retraining", fit: "Fit", synthetic: Array, rng: Rng) -> tuple[Any, Any, Any]:
+    """A later round's examples, their natural labels if any, and the ring with the latest fit."""
+    model, n, supervised = loop.model, loop.sizes.width, loop.model.is_supervised()
     real: Any = natural(loop, n, fit.design, rng) if loop.mixed or supervised else None
     x, real = real if supervised else (None, real)
 
@@ -117,7 +117,7 @@ def examples(loop: "Retraining", fit: "Fit", synthetic: Array, rng: Rng) -> tupl
             f"{_shapes(made)}, but the natural ones have {_shapes(real)}. Make them agree."
         )
     made = store.where(synthetic, made, real) if loop.mixed else made
-    return (x, made) if supervised else made, earlier
+    return ((x, made), real, earlier) if supervised else (made, None, earlier)
 
 
 def checked_fit(model: Model, params: Any, previous: Any) -> Any:

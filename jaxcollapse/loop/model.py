@@ -68,6 +68,10 @@ class Model(Named, overridable=True):
         """For a supervised model with a ``truth``: ``n`` natural ``x``."""
         raise _missing(self, "covariates(self, n, rng), unless Retraining is given natural=")
 
+    def is_supervised(self) -> bool:
+        """Whether synthetic examples come from ``label``: by default, if the class has one."""
+        return _owner(self, "label") is not Model
+
     def fixed_design(self) -> bool:
         """For a supervised model: whether every round reuses round 1's ``x``."""
         return False
@@ -157,10 +161,6 @@ class DirectRounds(Part, overridable=True):
 def _owner(model: Model, method: str) -> type:
     """The class from which a model has a method."""
     return next(kind for kind in type(model).__mro__ if method in vars(kind))
-
-
-def is_supervised(model: Model) -> bool:
-    return _owner(model, "label") is not Model
 
 
 def has_statistics(model: Model) -> bool:

@@ -152,19 +152,22 @@ class Retraining(Process):
         if self.pool is None:
             return self._direct.update(self, fit, gain, rng)
         synthetic = drawing.synthetic_flags(self, rng)
-        examples, earlier = drawing.examples(self, fit, synthetic, rng)
-        weights, invalid = self._weights(examples, synthetic, fit, rng)
+        examples, labels, earlier = drawing.examples(self, fit, synthetic, rng)
+        weights, invalid = self._weights(examples, labels, synthetic, fit, rng)
         kept, fit_on = self.pool.add(self, fit.kept, Batch(examples, weights), gain, rng)
         return Fit(self._refit(fit_on, fit.params, rng), kept, earlier, fit.design, invalid)
 
-    def _weights(self, examples: Any, synthetic: Array, fit: Fit, rng: Rng) -> tuple[Array, Any]:
+    def _weights(
+        self, examples: Any, labels: Any, synthetic: Array, fit: Fit, rng: Rng
+    ) -> tuple[Array, Any]:
         drawn = jnp.arange(self.sizes.width) < self.sizes.at(rng.round)
         weights = drawn.astype(float) if self.sizes.vary else jnp.ones(self.sizes.width)
         if self.weighted:
             weights *= jnp.where(synthetic, self.synthetic_weight, 1)
         if self.filter is None:
             return weights, None
-        asked = {"drawn": drawn} if "drawn" in inspect.signature(self.filter).parameters else {}
+        offered, named = {"drawn": drawn, "natural_labels": labels}, inspect.signature(self.filter)
+        asked = {name: value for name, value in offered.items() if name in named.parameters}
         kept = jnp.asarray(self.filter(examples, synthetic, fit.params, rng, **asked))
         if kept.shape not in ((), weights.shape):
             raise ValueError(
@@ -228,6 +231,8 @@ class Retraining(Process):
             if value is not None and (not callable(value) or isinstance(value, type)):
                 hint = f" Write {value.__name__}(...)." if isinstance(value, type) else ""
                 raise TypeError(f"{name} must be a function, got {checks.show(value)}.{hint}")
+            if hasattr(value, "check_model"):
+                value.check_model(self.model)
 
     def prepare(self, rounds: int) -> Self:
         constant = None if callable(self.n) else self.n

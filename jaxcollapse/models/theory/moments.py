@@ -31,6 +31,20 @@ class Round(NamedTuple):
     mixing: Any
 
 
+class Sampler(NamedTuple):
+    """A fit's samples have the variance ``fitted * v + added + error * m``, before any distortion.
+
+    ``v`` is the fitted variance, and ``m`` the squared error of the fitted mean.
+    """
+
+    fitted: float = 1.0
+    added: float = 0.0
+    error: float = 0.0
+
+
+_AS_FITTED = Sampler()
+
+
 def rounds_of(loop: Retraining) -> Callable[[np.ndarray], Round]:
     """For consecutive stretches of rounds, from 2 on."""
     gains, total, w = gains_on_host(loop.workflow), float(loop.sizes.first), loop.synthetic_weight
@@ -55,7 +69,11 @@ def rounds_of(loop: Retraining) -> Callable[[np.ndarray], Round]:
 
 
 def moments(
-    loop: Retraining, t: np.ndarray, unbiased: bool = False, scale: float | None = None
+    loop: Retraining,
+    t: np.ndarray,
+    unbiased: bool = False,
+    scale: float | None = None,
+    sampler: Sampler = _AS_FITTED,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fitted mean's squared error and the fitted variance.
 
@@ -64,22 +82,22 @@ def moments(
     allowed = ["n", "schedule", "origins", *["distort"] * (scale is not None)]
     if (loop.origins == "fixed" or not loop.mixed) and loop.kind != "subsample":
         allowed += ["synthetic_weight"] * (loop.synthetic_weight > 0)
-    scale = 1 if scale is None else scale
+    sampler = Sampler(*(x * (1 if scale is None else scale) for x in sampler))
     if loop.only(*allowed) and loop.kind != "window":
-        error, variance = _pooled(loop, t, unbiased, scale)
+        error, variance = _pooled(loop, t, unbiased, sampler)
     elif loop.only(*allowed, "keep_first") and loop.kind == "replace":
-        error, variance = _with_first(loop, t, unbiased, scale)
+        error, variance = _with_first(loop, t, unbiased, sampler)
     else:
         n, known = loop.sizes.first, np.where((t == 1) & (loop.natural is None), 1, np.nan)
         return known / n, known * (1 if unbiased else 1 - 1 / n)
     return error, variance / (1 - overlap_at(loop, t)) if unbiased else variance
 
 
-def _pooled(loop: Retraining, t: np.ndarray, unbiased: bool, scale: float) -> tuple[Any, Any]:
+def _pooled(loop: Retraining, t: np.ndarray, unbiased: bool, sampler: Sampler) -> tuple[Any, Any]:
     """A recursion on ``m``, the squared error of the weighted pool's mean, and its variance ``v``.
 
     The fit has a squared error of ``m + f v`` and a variance of ``(1 - f) v``, where ``f`` is 0
-    unless it is on a subsample. Synthetic examples have ``s v`` for their variance.
+    unless it is on a subsample. Synthetic examples have the variance ``s v + c m + h``.
     """
     rounds, overlaps, first = rounds_of(loop), overlaps_of(loop), loop.sizes.first
 
@@ -92,31 +110,40 @@ def _pooled(loop: Retraining, t: np.ndarray, unbiased: bool, scale: float) -> tu
     def terms(t: np.ndarray) -> tuple[Any, Any]:
         g, b, natural, synthetic, mixing = now = rounds(t)
         a, f = 1 - b, sampling(t - 1)
-        s = scale * (1 - f) / (1 - overlaps(t, now)[:-1] if unbiased else 1)
+        s, h, c = sampler
+        s = s * (1 - f) / (1 - overlaps(t, now)[:-1] if unbiased else 1) + c * f
         # What the round's noise adds to the mean's error, it takes from the variance.
-        by_m, by_v = g * g * mixing, g * g * ((a * a + mixing) * f + synthetic * s)
+        by_m, by_v = (
+            g * g * (mixing + synthetic * c),
+            g * g * ((a * a + mixing) * f + synthetic * s),
+        )
         matrix = (
             ((1 - g * b) ** 2 + by_m, by_v),
-            ((1 - g * b) * g * b - by_m, 1 - g + g * a * (s + f) - by_v),
+            ((1 - g * b) * g * b + g * a * c - by_m, 1 - g + g * a * (s + f) - by_v),
         )
-        return matrix, (g * g * natural, g * b - g * g * natural)
+        noise = g * g * (natural + synthetic * h)
+        return matrix, (noise, g * (b + a * h) - noise)
 
     m, v = recurrence.solve(t, [1 / first, 1 - 1 / first], terms)
     return m + sampling(t) * v, (1 - sampling(t)) * v
 
 
-def _with_first(loop: Retraining, t: np.ndarray, unbiased: bool, scale: float) -> tuple[Any, Any]:
+def _with_first(
+    loop: Retraining, t: np.ndarray, unbiased: bool, sampler: Sampler
+) -> tuple[Any, Any]:
     """``replace`` with ``keep_first``. The third unknown is E[the fit's mean x round 1's mean]."""
     rounds, overlaps, first = rounds_of(loop), overlaps_of(loop), loop.sizes.first
 
     def terms(t: np.ndarray) -> tuple[Any, Any]:
         g, b, natural, synthetic, mixing = now = rounds(t)
-        a, s = 1 - b, scale / (1 - overlaps(t, now)[:-1] if unbiased else 1)
-        error = g * g * (a * a + mixing), g * g * synthetic * s, 2 * g * (1 - g) * a
-        constant = (1 - g) ** 2 / first + g * g * natural
+        a, (s, h, c) = 1 - b, sampler
+        s = s / (1 - overlaps(t, now)[:-1] if unbiased else 1)
+        error = g * g * (a * a + mixing + synthetic * c), g * g * synthetic * s, 2 * g * (1 - g) * a
+        constant = (1 - g) ** 2 / first + g * g * (natural + synthetic * h)
         # The variance is the second moment less the mean's square.
-        variance = g * a - error[0], g * a * s - error[1], -error[2]
-        return (error, variance, (0, 0, g * a)), (constant, 1 - g * a - constant, (1 - g) / first)
+        variance = g * a * (1 + c) - error[0], g * a * s - error[1], -error[2]
+        constants = constant, 1 - g * a * (1 - h) - constant, (1 - g) / first
+        return (error, variance, (0, 0, g * a)), constants
 
     m, v, _ = recurrence.solve(t, [1 / first, 1 - 1 / first, 1 / first], terms)
     return m, v
