@@ -138,7 +138,9 @@ class Estimation:
             if resumption:
                 resumption.check_replay(runner)
             moments = replay(runner, self.schema.rounds)
-        known = self.schema.identity._replace(replay=sample(map(moments.get, self.schema.metrics)))
+        known = self.schema.identity._replace(
+            replay=sample(moments[k] for k in self.schema.metrics)
+        )
         self.schema = replace(self.schema, identity=known)
         return resumption
 

@@ -79,7 +79,7 @@ def metric_names(plan: Plan) -> list[str]:
 
 
 def _levels(quantiles: Any) -> np.ndarray:
-    many = hasattr(quantiles, "__len__") and getattr(quantiles, "ndim", 1)
+    many = hasattr(quantiles, "__len__") and getattr(quantiles, "ndim", 1) > 0
     levels = quantiles if many and not isinstance(quantiles, str) else [quantiles]
     if not 0 < len(levels) <= MAX_LEVELS:
         raise ValueError(f"quantiles must have 1 to {MAX_LEVELS:,} levels, got {len(levels):,}.")
@@ -92,7 +92,7 @@ def _levels(quantiles: Any) -> np.ndarray:
 
 
 def _edges(edges: Any) -> np.ndarray:
-    if hasattr(edges, "__len__") and getattr(edges, "ndim", 1) and len(edges) > MAX_BINS + 1:
+    if hasattr(edges, "__len__") and getattr(edges, "ndim", 1) > 0 and len(edges) > MAX_BINS + 1:
         raise ValueError(f"histogram has {len(edges) - 1:,} bins; the limit is {MAX_BINS:,}.")
     array = np.asarray(edges)
     numeric = array.dtype.kind in "iuf" and array.ndim == 1 and len(array) > 1

@@ -94,7 +94,7 @@ def sweep(
         >>> float(result["mse_exact"].sel(alpha=0.0, t=100).round(6))
         0.01
     """
-    shared = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
+    shared: dict = {"key": key, "record": record, "epsilon": epsilon, "metrics": metrics}
     shared["first_passage"] = first_passage
     shared |= {"rounds": rounds, "seeds": seeds, "device": device, "dtype": dtype}
     shared |= {"quantiles": quantiles, "histogram": histogram, "exact": exact, "progress": progress}
@@ -141,7 +141,7 @@ def trajectories(
         return single_runs(schema, runner.values(progress), plan.request.seeds, runner.provenance)
 
 
-def _reduce(processes: list[Process], arguments: dict[str, Any]) -> xr.Dataset:
+def _reduce(processes: list[Any], arguments: dict[str, Any]) -> xr.Dataset:
     result = _estimation(processes, arguments).run()
     if "non_finite" in result.attrs:
         warnings.warn(result.attrs["non_finite"], RuntimeWarning, stacklevel=3)

@@ -62,8 +62,8 @@ def write(schema: Schema, blocks: list[Block], attrs: dict[str, Any]) -> xr.Data
     variables |= {str(k): v.variable for k, v in extras.items() if k not in variables}
     coords |= {str(k): v.variable for k, v in extras.coords.items() if k not in coords}
     result = xr.Dataset(variables, coords, extras.attrs | attrs)
-    for name, variable in result.variables.items():
-        variable.attrs = schema.notes.get(name, {}) | variable.attrs
+    for key, variable in result.variables.items():
+        variable.attrs = schema.notes.get(key, {}) | variable.attrs
     return sealed(result)
 
 
@@ -74,7 +74,7 @@ def read(result: xr.Dataset) -> tuple[Schema, list[Block]]:
         k: {a: x for a, x in v.attrs.items() if a not in _STATE}
         for k, v in result.variables.items()
     }
-    moments, non_finite, counts, metrics = {}, {}, {}, {}
+    moments, non_finite, counts, metrics = {}, dict[str, str](), {}, {}
     for name, metric in schema.metrics.items():
         state = result[f"{name}_se"].attrs
         metrics[name] = metric._replace(
@@ -166,7 +166,9 @@ def seed_attrs(schema: Schema, blocks: list[Block]) -> dict[str, Any]:
 def seed_blocks(result: xr.Dataset, schema: Schema) -> list[Block]:
     """The blocks of the whole result, with their seeds and nothing else."""
     ranges = json.loads(result.attrs["seed_ranges"])
-    entries = [[range(schema.cells), ranges, ranges if result.attrs["format_version"] < 3 else []]]
+    entries: list = [
+        [range(schema.cells), ranges, ranges if result.attrs["format_version"] < 3 else []]
+    ]
     if "seed_blocks" in result.attrs:
         entries = json.loads(result.attrs["seed_blocks"])
     return [
@@ -200,7 +202,12 @@ def _moment_variables(schema: Schema, blocks: list[Block], name: str) -> dict[st
                 own = ((moments.groups / groups - mean[..., None]) / se[..., None]).astype("f4")
             scores[cells] = np.where(np.isfinite(own), own, 0)
     state = {"limits": metric.limits, "least": arrays[4], "most": arrays[5], "groups": scores}
-    attrs = metric.attrs, {key: array.ravel() for key, array in state.items() if array.size}, {}, {}
+    attrs: tuple = (
+        metric.attrs,
+        {key: array.ravel() for key, array in state.items() if array.size},
+        {},
+        {},
+    )
     return {
         name + suffix: xr.Variable(sizes, array.reshape(*sizes.values()), own)
         for suffix, array, own in zip(MOMENT_SUFFIXES, arrays, attrs)
@@ -225,7 +232,7 @@ def _distribution_variables(
 ) -> dict[str, xr.Variable]:
     from jaxcollapse.stats import distributions  # Which imports more of SciPy than others need.
 
-    metric, rounds, variables = schema.metrics[name], len(schema.t), {}
+    metric, rounds, variables = schema.metrics[name], len(schema.t), dict[str, xr.Variable]()
 
     def variable(values: np.ndarray, dim: str, **attrs: Any) -> xr.Variable:
         return xr.Variable(

@@ -103,9 +103,9 @@ def union(a: Schema, b: Schema, both: Schema) -> Schema:
 
     metrics = {}
     for name, metric in a.metrics.items():
-        x, y = metric.limits, b.metrics[name].limits
-        uniform = len(x) == 1 and np.array_equal(x, y, equal_nan=True)
-        metrics[name] = metric if uniform else metric._replace(limits=joined(x, y, np.nan))
+        u, v = metric.limits, b.metrics[name].limits
+        uniform = len(u) == 1 and np.array_equal(u, v, equal_nan=True)
+        metrics[name] = metric if uniform else metric._replace(limits=joined(u, v, np.nan))
 
     if a.identity.digests and not b.identity.digests:
         a, b, ours, theirs = b, a, theirs, ours

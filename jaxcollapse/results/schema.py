@@ -93,7 +93,7 @@ class Schema:
         return coords | self.fixed
 
     def attrs(self) -> dict[str, Any]:
-        specification = {"process": self.process, "swept": self.axes, "fixed": self.fixed}
+        specification: dict = {"process": self.process, "swept": self.axes, "fixed": self.fixed}
         specification |= {"rounds": self.rounds, "key": self.key, "dtype": self.dtype}
         identity = self.identity.to_json(self.shape) | {
             "sizes": {name: list(self.sizes(name).items()) for name in self.metrics},
@@ -114,10 +114,9 @@ class Schema:
         axes = settings.pop("swept")
         if "t" not in stored:  # Format 2.
             stored |= {k: result[k].values for k in ("t", "epsilon") if k in result.dims}
-        arrays = {k: stored.get(k) for k in ("t", "epsilon", "levels")}
+        settings |= {k: stored.get(k) for k in ("t", "epsilon", "levels")}
         return cls(
-            **settings,
-            **{name: None if x is None else np.array(x) for name, x in arrays.items()},
+            **{k: np.array(x) if isinstance(x, list) else x for k, x in settings.items()},  # type: ignore[arg-type]
             axes=axes,
             metrics={
                 name: MetricSchema(dict(sizes[len(axes) + 1 :]), {}, np.empty((0, 4)))

@@ -37,7 +37,7 @@ def interval(
     reach = np.broadcast_to(z * se, room.shape)
     reach = np.where(np.isfinite(low), _gamma(room[0], se, z), reach)
     reach = np.where(np.isfinite(high), _gamma(room[1], se, z)[::-1], reach)
-    reach = np.where(bounded, _wilson(*room, se, z), reach)
+    reach = np.where(bounded, _wilson(room, se, z), reach)
 
     # Identical runs say nothing about the size of an exception: take the limits, or the value.
     size = np.where(np.isfinite(room), room, np.where(mean == 0, 1, np.abs(mean)))
@@ -52,7 +52,7 @@ def interval(
     # Runs that took two values, each more than once, are a coin's and have no tail.
     coin = (moments.squares >= runs * seen.prod(0) * (1 - _ROUNDING)) & ~declared.any(0)
     coin &= runs * seen.min(0) > 1.5 * seen.max(0)
-    reach = np.where(coin, np.fmax(reach, _wilson(*seen, se, z)), reach + extra)
+    reach = np.where(coin, np.fmax(reach, _wilson(seen, se, z)), reach + extra)
     below, above = np.clip(np.where(runs > 1, reach, np.inf), 0, np.maximum(room, 0))
     return mean - below, mean + above
 
@@ -70,8 +70,9 @@ def _gamma(mean: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:
     return np.stack([mean - np.minimum(lower, mean / (1 + z * c) ** 3), upper - mean])
 
 
-def _wilson(below: np.ndarray, above: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:
+def _wilson(room: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:
     """Wilson's score interval with continuity correction, for the coin with this mean and error."""
+    below, above = room
     step = se**2 / (below * above)  # One over that coin's number of tosses.
     k = z * z * step
 

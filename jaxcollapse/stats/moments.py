@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Moments(NamedTuple):
     def peak(self) -> np.ndarray:
         return np.fmax(np.abs(self.least), np.abs(self.most))
 
-    def take(self, index: object) -> "Moments":
-        return Moments(self.runs, *(array[index] for array in self[1:]))  # type: ignore[index]
+    def take(self, index: Any) -> "Moments":
+        return Moments(self.runs, *(array[index] for array in self[1:]))
 
     def without_groups(self) -> "Moments":
         return self._replace(groups=np.empty((*self.mean.shape, 0)))
