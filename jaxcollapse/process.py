@@ -162,7 +162,8 @@ def described(process: Process) -> Mapping[str, Metric]:
 
 def without_shortcut(process: Process) -> Process:
     """A copy that plays ``step`` in every round, and whose ``prepare`` knows that it will."""
-    plain = object.__new__(_plain_class(type(process)))
+    cls: Any = type(process)
+    plain = object.__new__(_plain_class(cls))
     vars(plain).update(attributes(process))
     return plain
 

@@ -74,7 +74,7 @@ def rollout(
     leaves |= dict.fromkeys(traced)
 
     def prepare(fields: dict[str, Array]) -> Process:
-        return _prepare(treedef.unflatten((leaves | fields).values()), rounds)
+        return _prepare(jax.tree.unflatten(treedef, (leaves | fields).values()), rounds)
 
     def run(fields: dict[str, Array], words: Any) -> dict[str, Array]:
         return _run(prepare(fields), metric_set, rounds, words)
@@ -99,7 +99,8 @@ def _words(name: str, value: Any, low: int) -> Any:
             raise TypeError(f"{name} must be one integer. For several, use jax.vmap.")
         if hasattr(value, "dtype") and jnp.issubdtype(value.dtype, np.integer):
             value = value.item()
-        return np.uint32(divmod(checks.integer(name, value, low, 2**64 - 1) % 2**64, 2**32)[::-1])
+        whole = checks.integer(name, value, low, 2**64 - 1) % 2**64
+        return np.array([whole % 2**32, whole >> 32], np.uint32)
     if value.ndim or not jnp.issubdtype(value.dtype, np.integer):
         raise TypeError(f"{name} must be one integer, got {value.dtype}{list(value.shape)}.")
     return jnp.stack([value, value >> 16 >> 16]).astype(np.uint32)

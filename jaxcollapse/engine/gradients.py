@@ -29,7 +29,7 @@ def _zero(x: Array) -> Array:
     return jnp.zeros_like(x)
 
 
-_zero.defjvp(lambda primals, tangents: (_zero(*primals), *tangents))
+_zero.defjvp(lambda primals, tangents: (_zero(primals[0]), tangents[0]))
 
 
 class ScoringRng(Rng):

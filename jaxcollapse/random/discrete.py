@@ -12,7 +12,7 @@ _UNITS = 2.0**31
 _COMPARE_ALL = 32  # With more outcomes, bisection is faster.
 
 
-def below(word: Array, low_word: Array, count: Any) -> Array:
+def below(word: Array, low_word: Any, count: Any) -> Array:
     """``floor(count * u)`` for the 64-bit fraction ``u`` of two words, so without visible bias."""
     word, low_word, count = jnp.broadcast_arrays(word, low_word, jnp.uint32(count))
     rest = word * count

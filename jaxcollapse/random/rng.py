@@ -131,9 +131,9 @@ class Rng:
                 f"{checks.show(high)}. To draw several, write rng.integers(high, shape=...)."
             )
         few = fixed and np.max(np.subtract(high, low, dtype=np.int64)) <= _FEW_INTEGERS
-        words = (self.bits(shape), np.uint32(0)) if few else self.bits((2, *shape))
+        word, low_word = (self.bits(shape), np.uint32(0)) if few else self.bits((2, *shape))
         low, high = jnp.int32(low), jnp.int32(high)
-        return low + discrete.below(*words, high - low).astype(np.int32)
+        return low + discrete.below(word, low_word, high - low).astype(np.int32)
 
     def choice(self, a: Any, shape: Shape = (), p: Any = None) -> Array:
         """Rows of the array ``a``, or integers below it, with replacement and the weights ``p``."""

@@ -1,12 +1,15 @@
+import itertools
 import json
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import kernel
+from jaxcollapse.engine import grid, kernel, request
 from jaxcollapse.engine.request import Request
 
 
@@ -51,6 +54,11 @@ def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
         ({"alpha": np.zeros((2, 2))}, "alpha must be a number"),
         ({"mu": [1, 2]}, "mu is ambiguous.*in a dict"),
         ({"epsilon": []}, "epsilon must have 1 to"),
+        ({"epsilon": range(10**8)}, "epsilon has too many values: the limit is 1,000"),
+        ({"epsilon": itertools.count()}, "epsilon has too many"),
+        ({"record": itertools.count(1)}, "record must be between 1 and 10, got 11"),
+        ({"record": range(1, 10**30)}, "record must be between 1 and 10"),
+        ({"with_bias": {"yes": "no"}}, "with_bias must be True or False, got 'no'"),
         ({"epsilon": "big"}, "epsilon must be a number"),
         ({"metrics": {"m": 3}}, "metrics must be a dict"),
         ({"metrics": {"mse": lambda state: state.error}}, "metrics repeats 'mse'"),
@@ -98,3 +106,45 @@ def test_slips_with_the_process_itself():
         jc.RandomWalk(alpha=[0.1, 0.2])
     with pytest.raises(ValueError, match="Ask for fewer seeds"):
         jc.trajectories(jc.RandomWalk(0.5), rounds=100, seeds=10**9)
+
+
+@pytest.mark.parametrize("values", [map(bool, [0, 1]), iter([False, True]), {0: 0, 1: 1}.keys()])
+def test_any_iterable_is_swept(values):
+    cells = grid.build(jc.MeanEstimation(0.5), {"with_bias": values}).cells
+    assert [cell.with_bias for cell in cells] == [False, True]
+
+
+def test_an_oversized_result_is_refused_before_any_cell_is_prepared():
+    class Costly(Drift):
+        def check(self):
+            raise AssertionError
+
+    for entry in (jc.sweep, jc.trajectories):
+        with pytest.raises(ValueError, match="GiB"):
+            entry(Costly(), speed=range(10**5), rounds=10**4, record="all", seeds=10)
+
+
+def test_float64_is_chosen_where_a_process_needs_it():
+    class Fine(Drift):
+        def needs_float64(self, rounds):
+            return self.speed > 1e6
+
+        def observe(self, position, t):
+            return {"noise": abs(position - self.speed * t)}
+
+    arguments = {"speed": [0.0, 2.0**40], "rounds": 1, "seeds": 100}
+    result = jc.sweep(Fine(), exact=False, **arguments)
+    assert json.loads(result.attrs["specification"])["dtype"] == "float64"
+    np.testing.assert_allclose(*result["noise"], 1e-3)
+    with pytest.warns(RuntimeWarning, match="float32 is too coarse") as caught:
+        assert jc.sweep(Fine(), exact=False, dtype="float32", **arguments)["noise"][1] == 0
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="enable_x64"):
+        jc.rollout(Fine(2.0**40), rounds=1)
+    with pytest.raises(ValueError, match=r'does not run on a TPU. Pass device="cpu"'):
+        request._dtype(None, True, "tpu")
+
+
+def test_an_integer_metric_keeps_every_digit():
+    odd = {"odd": lambda state: jnp.int32(2**24 + 1)}
+    assert jc.trajectories(Drift(), rounds=1, seeds=1, metrics=odd)["odd"].item() == 2**24 + 1
