@@ -35,38 +35,35 @@ def converted(default: Any, convert: Callable[[Any], Any], **options: Any) -> An
     return dataclasses.field(default=default, metadata={"convert": convert}, **options)
 
 
-def declare(cls: type) -> None:
+def declare(cls: Any) -> dict[str, dataclasses.Field]:
     """Make ``cls`` a dataclass whose fields are optional, and may have arrays as defaults.
 
     A class or mixin that assigns to an inherited field gives it a new default, with or without an
-    annotation. The field keeps its converter.
+    annotation. The field keeps its converter. The fields are returned, since a user's own
+    ``@dataclass`` would replace those of the class by bare ones.
     """
     inherited: dict[str, dataclasses.Field] = {}
     for base in cls.__mro__[:0:-1]:
-        inherited |= {f.name: f for f in _own_fields(base)}
+        inherited |= vars(base).get("__fields__", {})
     annotations = inspect.get_annotations(cls)
     for name, field in inherited.items():
-        if name in vars(_declarer(cls, name)) and not _own_fields(_declarer(cls, name)):
+        if name in (declared := vars(_declarer(cls, name))) and "__fields__" not in declared:
             annotations.setdefault(name, field.type)
 
-    mutable = {}
+    own = {}
     for name, annotation in annotations.items():
         if name == "_" or "ClassVar" in str(annotation):  # "_" is dataclasses.KW_ONLY.
             continue
         if name not in inherited and any(hasattr(base, name) for base in cls.__mro__[1:]):
             raise TypeError(f"{cls.__name__}.{name} is a method's name. Rename the field.")
-        field = _field(cls, name, annotation, inherited.get(name))
-        setattr(cls, name, field)
-        if field.default is dataclasses.MISSING:
-            mutable[name] = field
+        own[name] = _field(cls, name, annotation, inherited.get(name))
+        setattr(cls, name, own[name])
     cls.__annotations__ = annotations
     dataclasses.dataclass(frozen=True, eq=False)(cls)
-    for name, field in mutable.items():  # So that a user's own @dataclass finds them again.
-        setattr(cls, name, field)
-
-
-def _own_fields(cls: type) -> tuple[dataclasses.Field, ...]:
-    return dataclasses.fields(cls) if "__dataclass_fields__" in vars(cls) else ()
+    for name, field in own.items():
+        if field.default is dataclasses.MISSING:  # So that such a @dataclass finds the default.
+            setattr(cls, name, field)
+    return {field.name: field for field in dataclasses.fields(cls)} | inherited | own
 
 
 def _declarer(cls: type, name: str) -> type:

@@ -44,11 +44,12 @@ class Part:
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+    __fields__: ClassVar[dict[str, dataclasses.Field]] = {}
     _overridable: ClassVar[Collection[str] | bool] = True
 
     def __init_subclass__(cls, overridable: Collection[str] | bool = ()) -> None:
         cls._overridable = overridable
-        declare(cls)
+        cls.__fields__ = declare(cls)
         # Part's own __setattr__ serves instead, which lets a user add @dataclass(frozen=True).
         del cls.__setattr__, cls.__delattr__
         unflatten = partial(_unflatten, cls)
@@ -61,13 +62,13 @@ class Part:
         )
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        for field in self.__fields__.values():
             if field.init:
                 self.__dict__[field.name] = coerce(field, getattr(self, field.name))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some fields, derived ones included."""
-        changed, fields = object.__new__(type(self)), self.__dataclass_fields__
+        changed, fields = object.__new__(type(self)), self.__fields__
         changed.__dict__.update(attributes(self))
         for name, value in changes.items():
             if name not in fields:
@@ -85,7 +86,7 @@ class Part:
 
 def settings(part: Part) -> dict[str, Any]:
     """The fields that users set, with their values."""
-    return {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.init}
+    return {f.name: getattr(part, f.name) for f in part.__fields__.values() if f.init}
 
 
 def nested(part: Part) -> Iterator[Part]:
@@ -101,7 +102,7 @@ _CHILD, _STATIC = "child", "static"
 
 def attributes(part: Part) -> dict[str, Any]:
     """What an instance holds, but for caches that a copy must work out afresh."""
-    cls, fields = type(part), part.__dataclass_fields__
+    cls, fields = type(part), part.__fields__
     return {
         name: value
         for name, value in vars(part).items()
@@ -208,7 +209,7 @@ def overrides(part: Any, base: type) -> set[str]:
         for name, value in vars(cls).items()
         if (name == "__call__" or not name.startswith("__"))
         and name not in _INERT
-        and name not in part.__dataclass_fields__
+        and name not in part.__fields__
         and inspect.getattr_static(base, name, value) is not value
     }
 

@@ -1,5 +1,6 @@
 """Shared by the tests: independent reference values, and comparisons in standard errors."""
 
+import inspect
 import json
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,17 @@ LIMIT = 4.5  # A correct estimate is this many standard errors out with probabil
 
 def reference(group):
     return json.loads((Path(__file__).parent / "reference.json").read_text())[group]["rows"]
+
+
+def public(module=jc):
+    """Every public function and class, by the name that follows ``jc.``."""
+    found = {}
+    for name in module.__all__:
+        if inspect.ismodule(value := getattr(module, name)):
+            found |= {f"{name}.{inner}": x for inner, x in public(value).items()}
+        elif callable(value):
+            found[name] = value
+    return found
 
 
 def _error_towards(result, metric, value):

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -157,7 +157,7 @@ def _entries(processes: list[Process], name: str, value: Any) -> dict[Any, Any]:
     """A swept field's values by label; nothing for a single value."""
     parts = [part for process in processes for part in parts_of(process)]
     owners = [p for p in processes if name in settings(p)] or parts
-    declared = [part.__dataclass_fields__[name] for part in owners if name in settings(part)]
+    declared = [part.__fields__[name] for part in owners if name in settings(part)]
     if isinstance(value, Mapping):
         of_dicts = all(isinstance(item, Mapping) for item in value.values())
         if not of_dicts and any(takes(field, dict) for field in declared):
@@ -193,10 +193,14 @@ def _labelled(name: str, names: list[Any], values: list[Any]) -> dict[Any, Any]:
     return entries
 
 
-def _axis(labels: Iterable[Any]) -> list[Any]:
-    """Labels of one type, as an index needs."""
-    numeric = all(isinstance(entry, int | float) for entry in labels)
-    return np.array(list(labels)).tolist() if numeric else list(map(str, labels))
+def _axis(labels: Collection[Any]) -> list[Any]:
+    """Labels of one type, as an index needs. Among numbers, None is NaN."""
+    if any(map(checks.is_number, labels)):
+        numbers = [math.nan if entry == "None" else entry for entry in labels]
+    else:
+        numbers = list(labels)
+    numeric = all(isinstance(entry, int | float) for entry in numbers)
+    return np.array(numbers).tolist() if numeric else list(map(str, labels))
 
 
 def _assign(part: Any, values: Mapping[str, Any], unused: set[str]) -> Any:

@@ -78,10 +78,10 @@ class Schema:
 
     def labels(self) -> dict[str, Any]:
         """Those of each dimension of the metrics."""
-        labels: dict[str, Any] = self.axes | {"t": self.t}
+        labels: dict[str, Any] = {k: _index(x) for k, x in self.axes.items()} | {"t": self.t}
         for metric in self.metrics.values():
             labels |= {dim: np.arange(size) for dim, size in metric.sizes.items()}
-        return labels if self.epsilon is None else labels | {"epsilon": self.epsilon}
+        return labels if self.epsilon is None else labels | {"epsilon": _index(self.epsilon)}
 
     def coords(self) -> dict[str, Any]:
         coords = self.labels() | ({} if self.levels is None else {"level": self.levels})
@@ -139,6 +139,17 @@ class Schema:
         return index.ravel()
 
 
+def _index(labels: Any) -> Any:
+    """Labels that were given in float32 stay so, and xarray then finds 0.3 among them."""
+    if not all(isinstance(label, float) for label in labels):
+        return labels
+    with np.errstate(over="ignore"):
+        single = np.array(labels, np.float32)
+    exact = np.array_equal(single, labels, equal_nan=True)
+    written_alike = np.array_equal(single.astype(str).astype(float), labels, equal_nan=True)
+    return single if exact and not written_alike else labels
+
+
 def positions(labels: Any, among: Any) -> np.ndarray:
     """Where each label is among others; -1 for one that is not."""
     known = {label_key(label): i for i, label in enumerate(np.asarray(among, object).tolist())}
@@ -146,7 +157,12 @@ def positions(labels: Any, among: Any) -> np.ndarray:
 
 
 def label_key(label: Any) -> Any:
-    """Equal for labels that differ only in an address, or that are both NaN."""
+    """Equal for labels that differ only in an address, or that are both NaN.
+
+    Format 2 wrote the numbers as text if None was among them.
+    """
+    if isinstance(label, str) and re.fullmatch(r"None|-?\d+(\.\d+)?(e[+-]\d+)?", label):
+        return None if label == "None" else float(label)
     if isinstance(label, str):
         return re.sub(r" at 0x[0-9a-fA-F]+", "", label)
     return label if label == label else None

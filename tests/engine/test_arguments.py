@@ -148,3 +148,19 @@ def test_float64_is_chosen_where_a_process_needs_it():
 def test_an_integer_metric_keeps_every_digit():
     odd = {"odd": lambda state: jnp.int32(2**24 + 1)}
     assert jc.trajectories(Drift(), rounds=1, seeds=1, metrics=odd)["odd"].item() == 2**24 + 1
+
+
+def test_labels_can_be_selected_as_they_were_written(tmp_path):
+    speeds = jnp.array([0.1, 0.3])
+    arguments = {"speed": speeds, "epsilon": speeds, "rounds": 1, "out": tmp_path / "a.nc"}
+    for seeds in (2, 4):
+        result = jc.sweep(Drift(), seeds=seeds, **arguments)
+    for label in (0.3, speeds[1], np.float32(0.3)):
+        chosen = jc.load(arguments["out"]).sel(speed=label, epsilon=label)
+        assert chosen["position_exact"].item() == pytest.approx(0.3)
+    assert result.attrs["seeds"] == 4
+
+    arguments = {"n": [None, 10], "rounds": 1, "out": tmp_path / "b.nc"}
+    for seeds in (2, 4):
+        exact = jc.sweep(jc.MeanEstimation(0.5), seeds=seeds, **arguments)["mse_exact"]
+    assert (exact.sel(n=None).item(), exact.sel(n=10).item()) == (1, 0.1)

@@ -68,7 +68,7 @@ def test_a_subclass_or_mixin_can_change_a_default():
 
     @dataclasses.dataclass(frozen=True)
     class Wider(Layer):
-        offsets: np.ndarray = np.ones(5)
+        offsets: np.ndarray = np.ones(5)  # noqa: RUF009
         speed = 3
 
     assert (Mixed().alpha, Mixed(0.2).alpha, Mixed().weighting.gain) == (0.9, 0.2, 0.1)
