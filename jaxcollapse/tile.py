@@ -95,6 +95,10 @@ class Tile:
         return self._spec.step_draws
 
     @property
+    def spec(self) -> ShapeSpec:
+        return self._spec
+
+    @property
     def block(self) -> int:
         """The rounds in a block of draws."""
         return self._spec.block

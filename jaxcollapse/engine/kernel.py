@@ -67,6 +67,7 @@ class Kernel:
     platform: Platform
     reduce: bool
     traces: tuple[TraceInfo, ...] = field(compare=False)
+    short_sums: bool = False
 
     @cached_property
     def pairs(self) -> dict[str, str]:
@@ -261,4 +262,4 @@ def lower(kernel: Kernel, device: Any, shapes: tuple) -> tuple[jax.stages.Lowere
 @lru_cache(maxsize=64)
 def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
     lowered, carry = lower(kernel, device, shapes)
-    return Compiled(compiler.build(lowered, device.platform), carry)
+    return Compiled(compiler.build(lowered, device.platform, kernel.short_sums), carry)

@@ -87,6 +87,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
                 hardware.platform,
                 reduce,
                 tuple(side.found for side in own),
+                all(side.shortcut.short_sums for side in own),
             )
             _check_comparable(kernel)
             shared = [list(map(_working_precision, side.cell.arguments.shared)) for side in own]

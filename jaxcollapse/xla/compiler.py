@@ -38,9 +38,13 @@ def tracing_for(platform: str) -> Iterator[None]:
         yield
 
 
-def build(lowered: jax.stages.Lowered, platform: str) -> jax.stages.Compiled:
+def build(
+    lowered: jax.stages.Lowered, platform: str, short_sums: bool = False
+) -> jax.stages.Compiled:
     """Compile with the platform's options, less any that this release of XLA has dropped."""
     options = dict(OPTIONS[platform])
+    if short_sums and platform == "cpu":  # Summing by stages is more precise, but not vectorised.
+        options["xla_disable_hlo_passes"] += ",tree_reduction_rewriter"
     while True:
         try:
             return lowered.compile(options)

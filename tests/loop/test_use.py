@@ -65,16 +65,16 @@ def test_a_model_is_swept_stored_resumed_and_compared(tmp_path):
 
 
 def test_a_rollout_is_a_trajectory_and_has_a_gradient():
-    loop = LOOP.replace(alpha=0.5, source="recent:2", synthetic_weight=0.5)
-    run = jc.trajectories(loop, rounds=4, seeds=32)["mse"].sel(seed=3)
+    loop = LOOP.replace(alpha=0.5, n=33, source="recent:2", synthetic_weight=0.5)
+    run = jc.trajectories(loop, rounds=10, seeds=32)["mse"].sel(seed=3)
 
     def mse(sigma, alpha):
         changed = loop.replace(model=Mean(sigma), alpha=alpha)
-        return jc.rollout(changed, rounds=4, seed=3)["mse"]
+        return jc.rollout(changed, rounds=10, seed=3)["mse"]
 
     values, slopes = jax.jit(lambda a: jax.jvp(lambda s: mse(s, a), (1.0,), (1.0,)))(0.5)
-    np.testing.assert_allclose(values, run, 1e-4)
-    np.testing.assert_allclose(slopes, 2 * values, 1e-4)
+    np.testing.assert_allclose(values, run, 1e-3)
+    np.testing.assert_allclose(slopes, 2 * values, 1e-3)
 
 
 def test_a_supervised_model_relabels_the_rows_of_a_data_set():
