@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from jax import Array
+from scipy.sparse import vstack
 
 from jaxcollapse.parts import settings
 from jaxcollapse.process import Process
@@ -26,6 +27,7 @@ from .tiling import SEED_COUNTS
 from .workers import Reports, Task
 
 _TASK_VALUES = 2**23
+_CACHED_VALUES = 2**19
 _OWN = " (of the run)"
 _COUNTS = " (counts)"
 
@@ -74,19 +76,34 @@ class CountingRunner(Runner):
         return super().accumulators(pieces, seeds, brief)
 
     def _digest(self, task: Task, reports: Reports) -> dict[str, Any]:
-        found: dict[str, Any] = super()._digest(task, reports)
-        counts = {}
-        for name in found.keys() & {*self._sketched, *self._edges}:
-            values = found.get(name + _OWN, found[name]).swapaxes(0, 1)
-            ordered = values.astype(values.dtype if values.dtype.kind == "f" else float, "C")
+        """A few cells at a time, so that their values stay in the cache."""
+        chunk = self.plan.chunks[task.chunk]
+        step = max(1, _CACHED_VALUES // (len(task.seeds) * len(task.record)))
+        pieces = [
+            self._count(task, {name: x[:, :, i : i + step] for name, x in reports.items()})
+            for i in range(0, len(chunk.cells), step)
+        ]
+        found: dict[str, Any] = {}
+        for name in chunk.kernel.metrics:
+            arrays = zip(*(piece[name][1:] for piece in pieces))
+            found[name] = Moments(len(task.seeds), *(np.concatenate(x, 1) for x in arrays))
+        found |= {k: np.concatenate([piece[k] for piece in pieces], 1) for k in chunk.kernel.faults}
+        counts = {k: vstack([piece[_COUNTS][k] for piece in pieces]) for k in pieces[0][_COUNTS]}
+        return found | {_COUNTS: counts}
+
+    def _count(self, task: Task, reports: Reports) -> dict[str, Any]:
+        values, counts = super()._digest(task, reports), {}
+        metrics = self.plan.chunks[task.chunk].kernel.metrics
+        moments = {name: from_values(values[name], task.seeds.start) for name in metrics}
+        for name in values.keys() & {*self._sketched, *self._edges}:
+            own = values.get(name + _OWN, values[name]).swapaxes(0, 1)
+            ordered = np.ascontiguousarray(own, own.dtype if own.dtype.kind == "f" else float)
             ordered.sort()
             if name in self._sketched:
                 counts[f"{name}_quantile"] = distributions.sketch(ordered)
             if name in self._edges:
                 counts[f"{name}_histogram"] = distributions.histogram(ordered, self._edges[name])
-        for name in self.plan.chunks[task.chunk].kernel.metrics:
-            found[name] = from_values(found[name], task.seeds.start)
-        return found | {_COUNTS: counts}
+        return values | moments | {_COUNTS: counts}
 
     def _moments(self, runs: int, by_chunk: list[dict[str, Any]]) -> dict[str, Moments]:
         own = [{k: x for k, x in found.items() if isinstance(x, Moments)} for found in by_chunk]
