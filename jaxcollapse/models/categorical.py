@@ -9,7 +9,7 @@ from jaxcollapse.loop import store
 from jaxcollapse.loop.model import DirectRounds, Model
 from jaxcollapse.loop.natural import DataSet
 from jaxcollapse.loop.retraining import Retraining
-from jaxcollapse.parts import REQUIRED, converted
+from jaxcollapse.parts import applies, converted
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
 
@@ -17,6 +17,10 @@ from . import frequencies, laws
 from .shortcuts import categorical as shortcuts
 from .theory.moments import moments
 from .theory.symbols import coverage
+
+
+def _law(value: Any) -> Any:
+    return None if value is None else laws.parse(value)
 
 
 class Categorical(Model):
@@ -27,7 +31,8 @@ class Categorical(Model):
 
     Attributes:
         probabilities: The truth: numbers, ``uniform:SYMBOLS`` or ``zipf:SYMBOLS``. A sweep can
-            set the ``symbols`` of either name, and the ``exponent`` of ``zipf``.
+            set the ``symbols`` of either name, and the ``exponent`` of ``zipf``. If
+            ``natural`` is a data set of symbols, its frequencies are the default.
         with_unseen: Adds the metric ``unseen``, the true mass of the symbols that the fit lacks.
 
     Example:
@@ -38,7 +43,7 @@ class Categorical(Model):
     """
 
     name = "categorical"
-    probabilities: np.ndarray | Any = converted(REQUIRED, laws.parse)
+    probabilities: np.ndarray | Any = converted(None, _law)
     with_unseen: bool = False
 
     def truth(self) -> Any:
@@ -59,13 +64,20 @@ class Categorical(Model):
         return frequencies.measure(params, self.truth(), self.with_unseen)
 
     def prepare(self, loop: Retraining) -> Self:
-        truth = laws.normalised(self.probabilities)
+        law, rows = self.probabilities, getattr(loop.natural, "rows", None)
         if isinstance(loop.natural, DataSet):
-            laws.check_symbols(loop.natural.rows, len(truth))
-        return self.replace(probabilities=truth)
+            laws.check_symbols(rows, laws.MAX_SYMBOLS if law is None else len(self.truth()))
+            law = np.bincount(np.asarray(rows, int)) if law is None else law
+        if law is None:
+            raise TypeError(
+                "probabilities has no default, unless natural is a data set. Set it in "
+                "Categorical(probabilities=...) or in the sweep."
+            )
+        return self.replace(probabilities=laws.normalised(law))
 
     def describe(self, loop: Retraining) -> dict[str, Metric]:
-        closed = loop.natural is None and loop.distort is None  # No other symbol can turn up.
+        # Whether only the truth's own symbols can turn up.
+        closed = loop.natural is None and loop.distort is None and applies(self, "exact")
         most = int(np.count_nonzero(self.truth())) if closed else len(self.truth())
         if loop.kind in ("replace", "subsample") and not loop.keep_first:
             most = min(most, loop.sizes.width)
@@ -89,5 +101,5 @@ class Categorical(Model):
 
     def needs_float64(self, loop: Retraining, rounds: int) -> bool:
         """float32 cannot tell a nearly certain symbol's frequency from its probability."""
-        truth = laws.normalised(self.probabilities)
+        truth = self.prepare(loop).truth()
         return bool(truth.max() > 1 - 1e-3 and np.count_nonzero(truth) > 1)

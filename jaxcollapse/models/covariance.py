@@ -58,3 +58,9 @@ def _decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         )
     rounding = len(matrix) * np.finfo(float).eps * variances[-1]
     return np.where(variances > rounding, variances, 0), axes
+
+
+@by_contents
+def of_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of a row that is drawn from a data set."""
+    return rows.mean(0, dtype=float), np.atleast_2d(np.cov(rows.T, bias=True, dtype=float))

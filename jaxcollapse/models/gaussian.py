@@ -9,10 +9,13 @@ from jax import Array
 
 from jaxcollapse import checks
 from jaxcollapse.loop import workflows
+from jaxcollapse.loop.contamination import is_traced
 from jaxcollapse.loop.model import DirectRounds, Model
+from jaxcollapse.loop.natural import DataSet
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.loop.sizes import Sizes
 from jaxcollapse.loop.workflows import blend
+from jaxcollapse.parts import derived
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import dot
@@ -45,7 +48,8 @@ class Gaussian(Model):
         estimator: Of the covariance: maximum likelihood (``ml``), or ``unbiased``, which divides
             that by ``1 - sum(weights**2)``.
         mu: The true mean.
-        covariance: The true covariance: a number, a diagonal or a matrix.
+        covariance: The true covariance: a number, a diagonal or a matrix. If neither is set and
+            ``natural`` is a data set, they are its own.
 
     Example:
         >>> import jaxcollapse as jc, numpy as np
@@ -59,6 +63,8 @@ class Gaussian(Model):
     estimator: str = "ml"
     mu: np.ndarray | float = 0.0
     covariance: np.ndarray | float = 1.0
+
+    from_data: bool = derived(False)  # Whether those two are the natural data set's.
 
     def truth(self) -> Normal:
         d, given = self.dimension(), jnp.asarray(self.covariance, float)
@@ -139,7 +145,8 @@ class Gaussian(Model):
     def exact(self, loop: Retraining, t: np.ndarray) -> dict[str, np.ndarray]:
         unbiased, variances = self.estimator == "unbiased", self.principal()[0]
         scale = shortcuts.covariance_factor(loop)
-        error, variance = moments(loop, t, unbiased, scale)
+        known = loop.replace(natural=None) if self.from_data else loop
+        error, variance = moments(known, t, unbiased, scale)
         return {
             "mse": error * variances.sum(),
             "fitted_variance": variance,
@@ -148,7 +155,18 @@ class Gaussian(Model):
 
     def prepare(self, loop: Retraining) -> "Gaussian":
         checks.integer("n", loop.sizes.least, 2, 10**9)
-        return self
+        return self._for_data(loop)
+
+    def _for_data(self, loop: Retraining) -> "Gaussian":
+        rows: Any = loop.natural.rows if isinstance(loop.natural, DataSet) else None
+        if not isinstance(rows, np.ndarray) or rows.ndim != 2 or is_traced(self):
+            return self
+        if not (np.array_equal(self.mu, 0) and np.array_equal(self.covariance, 1)):
+            return self
+        checks.integer("d", rows.shape[1], 1, matrices.MAX_DIMENSION)
+        mean, spread = covariances.of_rows(rows)
+        (fitting := self.replace(mu=mean, covariance=spread, from_data=True)).check()
+        return fitting
 
     def shortcut(self, loop: Retraining) -> DirectRounds | None:
         return shortcuts.choose(self, loop)
@@ -157,7 +175,8 @@ class Gaussian(Model):
         """Examples that are drawn one by one must differ from their mean by more than rounding."""
         if shortcuts.is_direct(loop):
             return False
-        far = np.abs(self.mu).max() > 100 * math.sqrt(self.principal()[0].max())
+        model = self._for_data(loop)
+        far = np.abs(model.mu).max() > 100 * math.sqrt(model.principal()[0].max())
         n = Sizes.build(loop.n, rounds, same_shape=True).least
         keeps = loop.keep_first or isinstance(loop.workflow, workflows.Accumulate)
         revives = loop.filter is None and loop.schedule is None and loop.alpha**n < 0.01

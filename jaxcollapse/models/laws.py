@@ -80,7 +80,8 @@ def alias_table(probabilities: np.ndarray) -> np.ndarray:
 
 def check_symbols(rows: Any, symbols: int) -> None:
     """Refuse a data set whose rows the counts would drop."""
-    if np.ndim(rows) != 1 or not np.isin(rows, np.arange(symbols)).all():
+    listed = isinstance(rows, np.ndarray) and rows.ndim == 1
+    if not listed or not np.isin(rows, np.arange(symbols)).all():
         raise ValueError(
             f"natural must be a list of symbols from 0 to {symbols - 1:,}, got {checks.show(rows)}."
         )

@@ -1,15 +1,18 @@
 """Linear regression: least squares, its minimum-norm solution, and ridge."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 from jaxcollapse.loop.model import DirectRounds, Model
+from jaxcollapse.loop.natural import DataSet
 from jaxcollapse.loop.retraining import Retraining
+from jaxcollapse.parts import derived
 from jaxcollapse.process import Guide, Metric
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import dot
@@ -27,7 +30,9 @@ class Ridge(Model):
 
     Covariates are independent normals, and the parameters are ``w``. A synthetic label gets new
     noise. Without a penalty, the fit is the shortest of the best ones, so ``d`` may exceed ``n``.
-    The metric is ``excess_risk``, ``sum(spectrum (w - coefficients)^2)``.
+    The metric is ``excess_risk``, ``sum(spectrum (w - coefficients)^2)``. If ``natural`` is a data
+    set, its covariates stand in for the spectrum, and its least-squares fit for the coefficients
+    unless those are a vector.
 
     Attributes:
         d: The number of covariates.
@@ -56,6 +61,8 @@ class Ridge(Model):
     spectrum: np.ndarray | float = 1.0
     decay: float = 0.0
     warm_start: bool = False
+
+    second_moment: np.ndarray | None = derived()  # Of the covariates in a natural data set.
 
     def truth(self) -> Any:
         scale = 1 if np.ndim(self.coefficients) else self.d**-0.5
@@ -88,7 +95,18 @@ class Ridge(Model):
         return origin + _solve(x, y - dot(x, origin), jnp.asarray(self.penalty))
 
     def observe(self, params: Array) -> dict[str, Array]:
-        return {"excess_risk": jnp.sum(self.variances() * (params - self.truth()) ** 2)}
+        error = params - self.truth()
+        if self.second_moment is None:
+            return {"excess_risk": jnp.sum(self.variances() * error**2)}
+        return {"excess_risk": jnp.maximum(dot(error, dot(self.second_moment, error)), 0)}
+
+    def prepare(self, loop: Retraining) -> Self:
+        rows: Any = loop.natural.rows if isinstance(loop.natural, DataSet) else None
+        if not isinstance(rows, tuple) or len(rows) != 2:
+            return self
+        best, moment = _least_squares(self._checked(rows[0]), rows[1])
+        given = np.ndim(self.coefficients)
+        return self.replace(coefficients=self.coefficients if given else best, second_moment=moment)
 
     def _checked(self, x: Array) -> Array:
         if x.shape[1:] != (self.d,):
@@ -130,9 +148,21 @@ class Ridge(Model):
 
     def needs_float64(self, loop: Retraining, rounds: int) -> bool:
         """Noise must show beside the signal, and the weakest covariate beside the strongest."""
+        if isinstance(loop.natural, DataSet):  # Its columns can be of any scale, or collinear.
+            moment = self.prepare(loop).second_moment
+            return moment is not None and bool(np.linalg.cond(moment) > 1e6)
         variances = self.variances()
         signal = math.sqrt(variances @ self.truth() ** 2)
-        return bool(0 < self.sigma < 1e-3 * signal or variances.min() < 1e-4 * variances.max())
+        return bool(0 < self.sigma < 1e-3 * signal or variances.min() < 1e-6 * variances.max())
+
+
+@by_contents
+def _least_squares(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A data set's best coefficients, and its covariates' second moment."""
+    if y.ndim != 1:
+        raise ValueError(f"natural must have y of shape (rows,), got {y.shape}.")
+    x = x.astype(float)
+    return np.linalg.lstsq(x, y)[0], x.T @ x / len(x)
 
 
 @one_at_a_time

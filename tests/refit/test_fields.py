@@ -85,6 +85,21 @@ def test_drawn_examples_have_the_exact_values(loop, wrong):
     agrees(loop, wrong, seeds=2000 if isinstance(loop.model, Ridge) else 30_000)
 
 
+def test_a_data_set_is_its_own_truth():
+    from sklearn.datasets import load_diabetes, load_iris
+
+    flowers, species = load_iris(return_X_y=True)
+    agrees(jc.GaussianRefit(0.7, 6, "replace", natural=flowers), {"alpha": 0.8})
+    loop = jc.Retraining(Categorical(), n=5, natural=species[30:]).prepare(2)
+    np.testing.assert_allclose(loop.model.truth(), np.array([20, 50, 50]) / 120)
+
+    x, y = load_diabetes(return_X_y=True)
+    model = jc.Retraining(Ridge(10), n=50, natural=(x, y)).prepare(2).model
+    best, other = np.linalg.lstsq(x, y)[0], np.full(10, 100.0)
+    excess = np.mean((y - x @ other) ** 2) - np.mean((y - x @ best) ** 2)
+    assert model.observe(other)["excess_risk"] == pytest.approx(excess, 1e-4)
+
+
 def test_growing_samples_have_the_published_errors():
     """Shumailov et al.'s sum of 1/n; Xu et al.'s MSE; Bakshi and Chakraborty's recursion."""
     sizes = 10.0 + 10 * T

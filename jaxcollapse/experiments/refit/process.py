@@ -169,4 +169,4 @@ class RegressionRefit(Refit):
 
     def view(self, state: State) -> RegressionView:
         params, first = super().view(state)
-        return RegressionView(params, params, first)
+        return RegressionView(params - self.model.truth(), params, first)
