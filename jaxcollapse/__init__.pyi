@@ -18,6 +18,8 @@ from .experiments.refit.process import CategoricalRefit as CategoricalRefit
 from .experiments.refit.process import GaussianRefit as GaussianRefit
 from .experiments.refit.process import RegressionRefit as RegressionRefit
 from .experiments.walk.process import RandomWalk as RandomWalk
+from .loop import distortions as distortions
+from .loop import filters as filters
 from .loop import schedules as schedules
 from .loop import weightings as weightings
 from .loop.model import Model as Model

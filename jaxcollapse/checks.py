@@ -85,6 +85,11 @@ def array(name: str, value: Any) -> Any:
     return copy
 
 
+def function(name: str, value: Any) -> None:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, got {show(value)}.")
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(options)}; got {show(value)}.")

@@ -17,7 +17,24 @@ if TYPE_CHECKING:
     from .retraining import Retraining
 
 
-class Model(Named, overridable=True):
+class Described(Named, overridable=True):
+    """A part that results label by its class, and the fields that are not at their defaults."""
+
+    def __str__(self) -> str:
+        def show(value: Any) -> str:
+            named = getattr(value, "__name__", None)
+            return str(value) if isinstance(value, Part) else named or checks.show(value)
+
+        fields = self.__dataclass_fields__
+        shown = ", ".join(
+            f"{name}={show(value)}"
+            for name, value in settings(self).items()
+            if checks.show(value) != checks.show(fields[name].default)
+        )
+        return f"{type(self).__name__}({shown})" if shown else type(self).__name__
+
+
+class Model(Described, overridable=True):
     """A family of laws with a way to fit one, for ``jc.Retraining``.
 
     Subclass it, declare fields as annotated attributes, and write ``sample``, ``fit`` and
@@ -41,16 +58,6 @@ class Model(Named, overridable=True):
         >>> float(Mean().fit(np.array([1.0, 3.0]), np.array([0.75, 0.25]), None, None))
         1.5
     """
-
-    def __str__(self) -> str:
-        """A label for results: the class, with the fields that are not at their defaults."""
-        fields = self.__dataclass_fields__
-        shown = ", ".join(
-            f"{name}={value if isinstance(value, Part) else checks.show(value)}"
-            for name, value in settings(self).items()
-            if checks.show(value) != checks.show(fields[name].default)
-        )
-        return f"{type(self).__name__}({shown})" if shown else type(self).__name__
 
     def truth(self) -> Any:
         """The natural law, as parameters. Not needed if the loop is given ``natural``."""
@@ -87,6 +94,12 @@ class Model(Named, overridable=True):
     def statistics(self, examples: Any, weights: Array) -> Any:
         """Sufficient statistics, as weighted averages. With ``estimate``, they spare the store."""
         raise _missing(self, "fit(self, examples, weights, previous, rng)")
+
+    def has_statistics(self) -> bool:
+        """Whether it declares sufficient statistics, and no subclass has changed ``fit`` since."""
+        declared = [_owner(self, method) for method in ("statistics", "estimate")]
+        fitting = _owner(self, "fit")
+        return declared[0] is not Model and any(issubclass(kind, fitting) for kind in declared)
 
     def estimate(self, statistics: Any, previous: Any, rng: Rng) -> Any:
         """``fit``, from the sufficient statistics. By default they are the parameters."""
@@ -161,13 +174,6 @@ class DirectRounds(Part, overridable=True):
 def _owner(model: Model, method: str) -> type:
     """The class from which a model has a method."""
     return next(kind for kind in type(model).__mro__ if method in vars(kind))
-
-
-def has_statistics(model: Model) -> bool:
-    """Whether it declares sufficient statistics, and no subclass has changed ``fit`` since."""
-    declared = [_owner(model, method) for method in ("statistics", "estimate")]
-    fitting = _owner(model, "fit")
-    return declared[0] is not Model and any(issubclass(kind, fitting) for kind in declared)
 
 
 def _missing(model: Model, what: str) -> Exception:

@@ -12,7 +12,7 @@ from jaxcollapse.random.rng import Rng
 from jaxcollapse.random.subset import subset
 
 from . import store
-from .model import Model, has_statistics
+from .model import Model
 
 if TYPE_CHECKING:
     from .retraining import Retraining
@@ -194,7 +194,7 @@ def choose(loop: "Retraining", rounds: int) -> Pool:
     window = min(loop.workflow.width, rounds) if kind == "window" else int(kind == "replace")
     if window == 1 and not loop.keep_first:
         return Pool()
-    if has_statistics(loop.model):
+    if loop.model.has_statistics():
         return Running(window, not window and not (loop.accumulates and loop.reweights))
     length = loop.keep_first * sizes.first + window * sizes.width if window else whole
     return Stored(length, window, not window and not loop.accumulates)
