@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import checks
 from .engine import grid
-from .experiments.arguments import by_alpha
+from .experiments.arguments import by_alpha, fractions
 from .experiments.mean.exact import (
     Rate,
     alpha_star,
@@ -39,6 +40,10 @@ from .experiments.pac.theory.bounds import (
 from .experiments.pac.theory.stall import erm_floor, three_point_main, three_point_rest
 from .experiments.refit.expectation import refit_expectation
 from .experiments.walk.exact import walk_limit, walk_survival
+from .loop import sources
+from .loop.weightings import OneStep
+from .loop.workflows import gains_on_host
+from .models.theory.older_sources import mean_error
 
 __all__ = [
     "Epochs",
@@ -58,6 +63,7 @@ __all__ = [
     "sample_size",
     "singleton_failure",
     "smallest_positive_error",
+    "source_exponent",
     "theorem2_bounds",
     "theorem2_failing_alphas",
     "theorem2_failure",
@@ -75,12 +81,58 @@ __all__ = [
 ]
 
 
-def variance(weighting: Any, alpha: ArrayLike, t: ArrayLike, **fields: Any) -> np.ndarray:
-    """For any linear weighting, with ``MeanEstimation``'s ``schedule``, ``n`` and ``origins``."""
+def variance(
+    weighting: Any, alpha: ArrayLike, t: ArrayLike, *, source: Any = "latest", **fields: Any
+) -> np.ndarray:
+    """``Var(Y_t)`` for any linear weighting, as a multiple of the noise's covariance.
+
+    Args:
+        weighting: As for ``MeanEstimation``.
+        alpha, t: Synthetic fractions and rounds, which broadcast.
+        source: As for ``Retraining``: the earlier estimates that synthetic examples are drawn
+            around. Any but ``latest`` needs a one-step weighting.
+        fields: ``MeanEstimation``'s ``schedule``, ``n`` and ``origins``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.variance("last", alpha=1, t=[1, 2, 3, 4], source="lag:2").tolist()
+        [1.0, 2.0, 2.0, 3.0]
+    """
+    source = _source(source)
 
     def one(alpha: float, t: np.ndarray) -> np.ndarray:
-        cell: Any = grid.build(MeanEstimation(alpha, weighting, **fields), {}).cells[0]
         rounds, place = np.unique(t, return_inverse=True)
-        return cell.prepare(int(rounds[-1])).exact_multiple(rounds)[place]
+        cell: Any = grid.build(MeanEstimation(alpha, weighting, **fields), {}).cells[0]
+        cell = cell.prepare(int(rounds[-1]))
+        if source.depth(2) == 1:
+            return cell.exact_multiple(rounds)[place]
+        if not isinstance(cell.weighting, OneStep):
+            raise ValueError(
+                f"weighting must be a one-step one for the source {source}, got "
+                f"{checks.show(weighting)}."
+            )
+        gains = gains_on_host(cell.weighting)
+        return mean_error(source, gains, cell.contamination, cell.n, rounds)[place]
 
     return by_alpha(one, alpha, t)
+
+
+def source_exponent(source: Any, alpha: ArrayLike) -> np.ndarray:
+    """The slope of ``log Var(Y_t)`` against ``log t`` that the plain average tends to.
+
+    It is ``max(-1, 2 sqrt(alpha) - 2)`` if synthetic examples come from ``all`` earlier estimates,
+    and ``max(-1, 2 alpha - 2)`` for the sources ``latest``, ``lag:K`` and ``recent:K``.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> jc.exact.source_exponent("all", [0.1, 0.25, 0.5625]).tolist()
+        [-1.0, -1.0, -0.5]
+    """
+    power = 0.5 if isinstance(_source(source), sources.All) else 1
+    return np.maximum(-1, 2 * fractions(alpha) ** power - 2)
+
+
+def _source(value: Any) -> sources.Source:
+    source = sources.parse(value)
+    source.check()
+    return source

@@ -242,7 +242,9 @@ def applies(part: Part, method: str) -> bool:
         bringers = (cls for cls in reversed(mro) if issubclass(cls, Part) and owner in cls.__mro__)
         return behaves_as(part, next(bringers))
     builtin = next(cls for cls in mro if is_builtin(cls))
-    return behaves_as(part, builtin) and all(applies(child, method) for child in nested(part))
+    # `for_mean` is traced, and so itself calls whatever the parts inside have changed.
+    inside = (child for child in nested(part) if method != "for_mean" or hasattr(child, method))
+    return behaves_as(part, builtin) and all(applies(child, method) for child in inside)
 
 
 class Named(Part, overridable=True):

@@ -16,9 +16,8 @@ def test_variances_match_theory_and_reject_a_wrong_alpha():
     assert worst_z(result.sel(weighting="uniform", alpha=0.75), "mse", wrong) > LIMIT
 
 
-@pytest.mark.parametrize("alphas", [[0.6], ALPHAS])
-def test_blocks_follow_the_same_path_as_single_steps(alphas):
-    arguments = {"weighting": WEIGHTINGS, "alpha": alphas, "rounds": 3000, "seeds": 33}
+def test_blocks_follow_the_same_path_as_single_steps():
+    arguments = {"weighting": WEIGHTINGS, "alpha": ALPHAS, "rounds": 3000, "seeds": 33}
     fast = jc.trajectories(jc.MeanEstimation(), **arguments)["mse"]
     plain = jc.trajectories(literal(jc.MeanEstimation)(), dtype="float64", **arguments)["mse"]
     assert (abs(fast**0.5 - plain**0.5) / plain.mean("seed") ** 0.5).max() < 2e-5

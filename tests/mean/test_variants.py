@@ -245,3 +245,30 @@ def test_a_users_estimator_sweeps_beside_the_others():
 def test_bad_fields_are_named(fields, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jc.sweep(jc.MeanEstimation(0.5, **fields), rounds=9, seeds=9)
+
+
+def test_a_variant_of_a_noise_is_drawn_as_written_in_a_pool():
+    class Shifted(jc.noises.Gaussian):
+        shift: float = 0.0
+
+        def sample(self, rng, shape):
+            return super().sample(rng, shape) + self.shift
+
+    process = jc.MeanEstimation(0.0, noise=Shifted(), n=4, origins="fixed")
+    result = jc.sweep(process, shift=[0, 1], rounds=5, seeds=4000)
+    assert "mse_exact" not in result or result["mse_exact"].isnull().all()
+    assert worst_z(result, "mse", result["shift"] ** 2 + 0.25 / result["t"]) < LIMIT
+
+
+def test_a_variant_of_a_weighting_has_its_update_called():
+    class Stubborn(jc.weightings.Uniform):
+        def update(self, estimate, memory, x, t, alpha):
+            return estimate, memory
+
+    class Forgetful(jc.weightings.Estimator):
+        def start(self, x):
+            return x
+
+    assert np.ptp(jc.rollout(jc.MeanEstimation(0.5, Stubborn()), rounds=5)["mse"]) == 0
+    with pytest.raises(TypeError, match=r"must return \(estimate, memory\)"):
+        jc.sweep(jc.MeanEstimation(0.5, Forgetful()), rounds=2, seeds=1)

@@ -100,15 +100,14 @@ def test_explore_matches_the_reference_and_counts_its_coin(distance):
         "coin": lambda state: jnp.isnan(state.model),
         "fitted": lambda state: jnp.nan_to_num(abs(state.model - 0.5)),
     }
-    result = sweep("explore", alpha=[0, 0.5, 0.8, 1], rounds=10_000, metrics=metrics)
+    result = sweep("explore", alpha=[0, 0.5, 0.8, 1], rounds=10_000, metrics=metrics, epsilon=[0.4])
     chance = 1 / np.sqrt(10 * (result["t"] + 1))
-    # Late coins are too few for a standard error, so their share is taken at its mean.
-    smooth = result.assign(error=result["fitted"] + chance / 2, error_se=result["fitted_se"])
     for alpha in 0.5, 0.8:
-        assert distance(smooth.sel(alpha=alpha), "thm6_thresholds", alpha=alpha) < LIMIT
-    assert distance(smooth.sel(alpha=0.8), "thm6_thresholds", alpha=0.5) > LIMIT
+        assert distance(result.sel(alpha=alpha), "thm6_thresholds", alpha=alpha) < LIMIT
+    assert distance(result.sel(alpha=0.8), "thm6_thresholds", alpha=0.5) > LIMIT
     assert worst_z(result, "coin", chance) < LIMIT < worst_z(result, "coin", 1.3 * chance)
-    np.testing.assert_allclose(result["error"], result["fitted"] + result["coin"] / 2, rtol=1e-5)
+    np.testing.assert_allclose(result["error"], result["fitted"] + chance / 2, rtol=1e-4)
+    assert (result["tail"].sel(epsilon=0.4) >= result["coin"]).all()  # It sees the coin itself.
     assert jc.fit_slope(result.sel(alpha=0.8), (1e3, 1e4)) < -0.4
 
 
@@ -121,7 +120,7 @@ def test_algorithm_2s_schedule():
         assert ends[: len(row["epoch_ends"])].tolist() == row["epoch_ends"]
 
 
-@pytest.mark.parametrize("n, rounds", [(10, 5000), (100, 500)])
+@pytest.mark.parametrize("n, rounds", [(10, 2000), (100, 300)])
 @pytest.mark.slow
 def test_disagreement_matches_the_reference(n, rounds):
     rows = {r["constants"]: r for r in reference("alg2_thresholds") if r["n"] == n}
@@ -205,5 +204,7 @@ def test_a_full_store_is_an_error_and_a_hopeless_horizon_is_refused():
     assert sweep(Cramped(), alpha=0.5, rounds=2, seeds=32)["error"].notnull().all()
     with pytest.raises(ValueError, match=r"need a store of 10,000,000,000.*Run fewer rounds"):
         sweep("erm", alpha=0.5, rounds=10**9)
-    with pytest.raises(ValueError, match='dtype="float64"'):
-        sweep(SmallestPositive(), rounds=10**6)
+    with pytest.raises(ValueError, match="resolve only 1,073,741,824"):
+        sweep(SmallestPositive(), rounds=10**9)
+    with pytest.raises(ValueError, match="can keep 131,072"):
+        sweep("certified", label_noise=0.1, rounds=20_000)

@@ -42,3 +42,10 @@ def test_the_shortcut_agrees_with_the_literal_walk():
 def test_a_run_that_dies_stays_dead_and_a_larger_alpha_never_hurts():
     alive = jc.trajectories(jc.RandomWalk(), alpha=ALPHAS, rounds=1000, seeds=1000)["survival"]
     assert np.diff(alive, axis=0).min() == 0 and np.diff(alive, axis=1).max() == 0
+
+
+@pytest.mark.slow
+def test_the_most_rounds_at_the_ends_of_alpha():
+    alphas = [1e-9, 0.5 - 1e-5, 0.5, 0.5 + 1e-5, 0.5 + 1e-4, 0.51, 1 - 1e-7, 1]
+    result = jc.sweep(jc.RandomWalk(), alpha=alphas, rounds=10**9, seeds=2**16, key=2)
+    assert worst_z(result, "survival") < LIMIT

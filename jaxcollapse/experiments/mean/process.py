@@ -15,6 +15,7 @@ from jaxcollapse.loop.origins import Origins
 from jaxcollapse.loop.weightings import OneStep, Window
 from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.weightings.gains import Harmonic
+from jaxcollapse.loop.workflows import gains_on_host
 from jaxcollapse.models import covariance
 from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived
 from jaxcollapse.process import Metric, Process, Shortcut
@@ -115,7 +116,7 @@ class MeanEstimation(Process):
         weighting = weightings.prepare(self.weighting, contamination, rounds)
         natural, slow = contamination.natural(last)[0], False
         if isinstance(weighting, OneStep):  # The pull towards mu would be lost, and would add up.
-            gain = abs(weighting.gains(weighting.start(last)[1], last, last > 0)[0][0])
+            gain = abs(gains_on_host(weighting)(last)[0])
             slow = gain < _FLOAT32_STEP and gain * natural * rounds > 1e-5
         from_alpha = contamination.schedule or isinstance(weighting, Window)  # As 1 - alpha.
         return bool(

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxcollapse.loop.contamination import Contamination, host_jax
 from jaxcollapse.loop.weightings import Matrix, OneStep, Weighting, Window
 from jaxcollapse.loop.weightings.gains import Harmonic
+from jaxcollapse.loop.workflows import gains_on_host
 
 from .harmonic import harmonic_variance, recursion
 
@@ -29,24 +30,14 @@ def of(
     if isinstance(weighting, Harmonic) and contamination.schedule is None:
         return harmonic_variance(weighting.scale, weighting.rate, contamination.complement, t, pool)
     if isinstance(weighting, OneStep):
-        return _one_step(weighting, contamination, pool, t)
+        gains = gains_on_host(weighting)
+        return recursion(lambda rounds: (gains(rounds), contamination.natural(rounds)), pool, t)
     if isinstance(weighting, Window):
         return _window(weighting.width, contamination, pool, t)
     if isinstance(weighting, Matrix):
         weights = weighting.weights[: t[-1], : t[-1]].astype(float)
         return _matrix(weights, contamination, pool)[t - 1]
     return np.full(len(t), np.nan)
-
-
-def _one_step(weighting: OneStep, contamination: Contamination, pool: float, t: Any) -> np.ndarray:
-    memory = weighting.start(np.zeros(1))[1]  # type: ignore[arg-type]
-
-    def gains_and_natural(rounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nonlocal memory
-        gains, memory = weighting.gains(memory, rounds, np.ones(len(rounds), bool))
-        return gains, contamination.natural(rounds)
-
-    return recursion(gains_and_natural, pool, t)
 
 
 def _matrix(weights: np.ndarray, contamination: Contamination, pool: float) -> np.ndarray:

@@ -104,7 +104,8 @@ class RecursiveLearning(Process):
             empirical.check(setting.examples, problem.points_in_domain())
         if isinstance(problem, problems.Threshold):
             problem = problem.with_room(cell._stored(setting, noisy))
-        tolerant = Tolerant(self.ties, problem.space) if noisy else None
+        notices = type(problem.space).contradicted is not problems.Space.contradicted
+        tolerant = Tolerant(self.ties, problem.space) if noisy and notices else None
         return cell.replace(problem=problem, tolerant=tolerant)
 
     def start(self, rng: Rng) -> LearningState:
@@ -137,8 +138,8 @@ class RecursiveLearning(Process):
             return {}
         chance, coin = self.learner.chance(t), jnp.full_like(state.model, self._space.coin)
         if state.memory is None:  # The shortcut has no fit to show in a round of the coin.
-            fitted = jnp.where(state.model == coin, 0, self.problem.loss(state.model))
-            return {"error": fitted + chance / 2}
+            error = jnp.where(state.model == coin, 0, self.problem.loss(state.model))
+            return {"error": error + chance / 2}
         fitted, tossed = self._errors(state.memory.fitted, state), self._errors(coin, state)
         return {name: x + chance * (tossed[name] - x) for name, x in fitted.items()}
 

@@ -137,8 +137,8 @@ class Problem(Named, overridable=True):
         ...     def sample(self, n, cuts, rng):
         ...         batch = super().sample(n, cuts, rng)
         ...         return batch._replace(y=batch.y ^ (batch.x == 0))
-        >>> Mislabelled(5).realisable()
-        False
+        >>> Mislabelled(5).size()
+        16
     """
 
     space: Any = derived()

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxcollapse.loop import recurrence
-from jaxcollapse.loop.contamination import whole_examples
+from jaxcollapse.loop.contamination import Contamination, whole_examples
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.loop.workflows import gains_on_host
+
+from .older_sources import mean_error
 
 
 class Round(NamedTuple):
@@ -87,10 +89,23 @@ def moments(
         error, variance = _pooled(loop, t, unbiased, sampler)
     elif loop.only(*allowed, "keep_first") and loop.kind == "replace":
         error, variance = _with_first(loop, t, unbiased, sampler)
+    elif not unbiased and (error := from_older_fits(loop, t, fitted_variance=True)) is not None:
+        variance = 1 - error
     else:
         n, known = loop.sizes.first, np.where((t == 1) & (loop.natural is None), 1, np.nan)
         return known / n, known * (1 if unbiased else 1 - 1 / n)
     return error, variance / (1 - overlap_at(loop, t)) if unbiased else variance
+
+
+def from_older_fits(loop: Retraining, t: np.ndarray, fitted_variance: bool) -> Any:
+    """The mean's squared error under any ``source``; None if the loop uses more than that."""
+    if not loop.only("schedule", "origins", "source") or loop.kind in ("window", "subsample"):
+        return None
+    n, rounds = loop.sizes.first, rounds_of(loop)
+    contamination = Contamination.build(
+        loop.alpha, loop.schedule, n if loop.origins == "fixed" else None
+    )
+    return mean_error(loop.source, lambda t: rounds(t).g, contamination, n, t, fitted_variance)
 
 
 def _pooled(loop: Retraining, t: np.ndarray, unbiased: bool, sampler: Sampler) -> tuple[Any, Any]:

@@ -5,6 +5,8 @@ weights like 1/t are a cubic in the round to within rounding. Such a sum depends
 four components along the cubics, which ``modes`` lets us draw without the rest.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -51,7 +53,8 @@ def _gains(t: Array, tile: Tile) -> Array:
 def _leap(y: Array, after: Array, tile: Tile) -> Array:
     (gains,) = fuse(_gains(after + jnp.arange(1, SPAN + 1), tile))
     weights, loss = block_weights(gains, [tile.process.contamination.complement] * SPAN)
-    sums = [sum(b * w for b, w in zip(row[::-1], weights[::-1])) for row in BASIS.tolist()]
+    rows = BASIS[:, ::-1].tolist()
+    sums: list[Any] = [sum(b * w for b, w in zip(row, weights[::-1])) for row in rows]
     loss, *sums = (x.reshape(-1, *[1] * (y.ndim - 1)) for x in fuse(loss, *sums))
     drawn = modes.modes(tile.streams, tile.step_draws[0], 0, after)
     noise = tile.map_rounds(tile.process.draw_noise, jnp.zeros(len(BASIS), np.int32), [drawn])

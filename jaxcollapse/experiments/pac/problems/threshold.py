@@ -127,10 +127,12 @@ class Threshold(Problem):
 
     def prepare(self, setting: Setting, learner: Learner) -> Self:
         checks.integer("n", setting.n, 1, MAX_EXAMPLES)
+        # Theta moves the labels in jumps, so a derivative of the rest would be a wrong one.
         xp: Any = jnp if checks.is_traced(self.theta) else np
-        truth = xp.array(0.0 if self._centred(learner) else self.theta)
-        word = xp.minimum(xp.rint(self.theta * 2.0**32), 2.0**32 - 1)
-        low = xp.array(truth - self.theta)
+        theta = self.theta if xp is np else lax.stop_gradient(self.theta)
+        truth = xp.array(0.0 if self._centred(learner) else theta)
+        word = xp.minimum(xp.rint(theta * 2.0**32), 2.0**32 - 1)
+        low = xp.array(truth - theta)
         space = Line(setting.ties, low, xp.array(low + 1.0), 0)
         prepared = self.replace(space=space, word=xp.array(word).astype(np.uint32), truth=truth)
         return prepared.with_room(learner.stored(setting))

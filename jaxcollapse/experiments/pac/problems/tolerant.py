@@ -18,8 +18,14 @@ class Tolerant(Space):
 
     strict: Space
 
+    def __getattr__(self, name: str) -> Any:
+        """A user's space may have more methods, for their own learner."""
+        if name == "strict" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.strict, name)
+
     @property
-    def coin(self) -> Any:  # type: ignore[override]
+    def coin(self) -> Any:
         return self.strict.coin
 
     @property

@@ -118,7 +118,7 @@ def smallest_positive_error(
     Example:
         >>> import jaxcollapse as jc
         >>> round(float(jc.exact.smallest_positive_error(alpha=0.8, n=10, t=100)), 4)
-        0.0047
+        0.0048
     """
     n, theta = checks.integer("n", n, 1, 10**12), checks.number("theta", theta, 0, 1)
     natural, later = (
