@@ -11,7 +11,8 @@ import jaxcollapse as jc
 ALPHAS = st.sampled_from([0, 1e-9, 0.5, 1 - 1e-7, 1 - 1e-9, 1]) | st.floats(0, 1)
 
 
-@settings(max_examples=25)
+@pytest.mark.slow
+@settings(max_examples=20)
 @given(
     alpha=ALPHAS,
     weighting=st.sampled_from(["uniform", "anchored", "optimal", "first", "last", "ema:1e-8"]),

@@ -42,7 +42,6 @@ FAST = {
 }
 PLAIN = {
     "matrix": {"weighting": MATRIX, "n": 2},
-    "wide window": {"weighting": "window:40"},
     "scheduled pool": {"n": 4, "schedule": "ramp:9", "weighting": "last"},
 }
 

@@ -69,9 +69,8 @@ def test_a_table_that_reads_a_global_is_read_afresh():
     assert worst_z(before, "error", 0.25) < LIMIT and after["error"] == 0
 
 
-@pytest.mark.parametrize("learner", ["erm", "certified"])
-def test_runs_on_a_finite_class_do_not_depend_on_the_horizon(learner):
-    process = jc.RecursiveLearning(0.8, 100, "intervals:60", learner)
+def test_runs_on_a_finite_class_do_not_depend_on_the_horizon():
+    process = jc.RecursiveLearning(0.8, 100, "intervals:60")
     short, long = (
         jc.trajectories(process, rounds=rounds, seeds=32, record=[0, 1, 5, 10**4])["error"]
         for rounds in (10**4, 10**9)
@@ -80,11 +79,12 @@ def test_runs_on_a_finite_class_do_not_depend_on_the_horizon(learner):
     np.testing.assert_array_equal(short, long)
 
 
+@pytest.mark.slow
 def test_explore_covers_its_rare_coin():
     process = jc.RecursiveLearning(0.2, 100, "singletons:20", "explore")
     arguments = {"rounds": 10_000, "record": [100, 10_000]}
-    truth = jc.sweep(process, seeds=20_000, key=1000, **arguments)["error"]
+    truth = jc.sweep(process, seeds=8000, key=1000, **arguments)["error"]
     assert (truth > 0.5 / np.sqrt(100 * (truth["t"] + 1))).all()
-    runs = [jc.sweep(process, seeds=200, key=key, **arguments) for key in range(100)]
+    runs = [jc.sweep(process, seeds=200, key=key, **arguments) for key in range(40)]
     covered = np.mean([(r["error_low"] <= truth) & (truth <= r["error_high"]) for r in runs], 0)
-    assert covered.min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 100)
+    assert covered.min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 40)

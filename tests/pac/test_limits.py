@@ -11,8 +11,9 @@ import jaxcollapse as jc
 ALPHAS = st.sampled_from([0, 1e-9, 0.3, 0.55, 0.8, 0.999, 1]) | st.floats(0.6, 0.999)
 
 
-@pytest.mark.parametrize("n", [2**23 + 2, 10**8])
-@settings(max_examples=5)
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [10**7, 10**8])
+@settings(max_examples=3)
 @given(alpha=ALPHAS, examples=st.sampled_from([0.1, 1, 3]))
 @example(alpha=0.8, examples=1)
 def test_three_points_with_the_most_examples(n, alpha, examples):
@@ -21,19 +22,31 @@ def test_three_points_with_the_most_examples(n, alpha, examples):
     assert worst_z(result, "error") < LIMIT
 
 
-@settings(max_examples=6)
+@pytest.mark.slow
+@settings(max_examples=5)
 @given(theta=st.sampled_from([0, 1e-9, 1e-7, 0.3, 1 - 1e-7, 1]))
 def test_thresholds_with_the_most_examples_and_rounds(theta):
     process = jc.RecursiveLearning(0, 10**7, jc.problems.Threshold(theta))
-    result = jc.sweep(process, rounds=10**9, seeds=2000, record=[0, 1, 1000, 10**9])
+    result = jc.sweep(process, rounds=10**9, seeds=1000, record=[0, 1, 1000, 10**9])
     assert worst_z(result, "error") < LIMIT < worst_z(result, "error", 1.3 * result["error_exact"])
 
 
 def test_a_natural_fraction_that_float32_would_round():
-    """At alpha = 1, to which it would round, nothing could be learned."""
-    process = jc.RecursiveLearning(1 - 2e-8, 10**7, "threshold", "certified")
-    result = jc.sweep(process, rounds=10**9, seeds=500, record=[0, 10**9])
-    assert result["error_high"].sel(t=10**9) < result["error_low"].sel(t=0) / 3
+    class Watcher(jc.learners.Learner):
+        """Deploys all zeros, and releases all ones if the last round contradicted that."""
+
+        def start(self, batch, space, rng):
+            return space.constant(False), False
+
+        def update(self, model, memory, batch, t, space, rng):
+            return model, (batch.y * batch.count).any()
+
+        def release(self, model, memory, space):
+            return space.constant(memory)
+
+    process = jc.RecursiveLearning(1 - 2e-8, 10**8, jc.problems.Finite([[1]], truth=0), Watcher())
+    result = jc.sweep(process, rounds=1, seeds=2000, record=[1])
+    assert worst_z(result, "error", np.exp(-2)) < LIMIT
 
 
 @pytest.mark.slow

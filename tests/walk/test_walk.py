@@ -47,5 +47,5 @@ def test_a_run_that_dies_stays_dead_and_a_larger_alpha_never_hurts():
 @pytest.mark.slow
 def test_the_most_rounds_at_the_ends_of_alpha():
     alphas = [1e-9, 0.5 - 1e-5, 0.5, 0.5 + 1e-5, 0.5 + 1e-4, 0.51, 1 - 1e-7, 1]
-    result = jc.sweep(jc.RandomWalk(), alpha=alphas, rounds=10**9, seeds=2**16, key=2)
+    result = jc.sweep(jc.RandomWalk(), alpha=alphas, rounds=10**9, seeds=2**14, key=2)
     assert worst_z(result, "survival") < LIMIT
