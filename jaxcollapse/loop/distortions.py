@@ -45,7 +45,7 @@ class Temperature(_OnProbabilities):
 
     Example:
         >>> import jaxcollapse as jc, numpy as np
-        >>> print(jc.distortions.Temperature(0.5)(np.array([0.25, 0.75, 0])).round(3))
+        >>> print(np.array(jc.distortions.Temperature(0.5)(np.array([0.25, 0.75, 0]))).round(3))
         [0.1 0.9 0. ]
     """
 
@@ -68,7 +68,7 @@ class TopK(_OnProbabilities):
 
     Example:
         >>> import jaxcollapse as jc, numpy as np
-        >>> print(jc.distortions.TopK(2)(np.array([0.2, 0.6, 0.2])).round(3))
+        >>> print(np.array(jc.distortions.TopK(2)(np.array([0.2, 0.6, 0.2]))).round(3))
         [0.25 0.75 0.  ]
     """
 

@@ -1,3 +1,14 @@
 from .categorical import Categorical as Categorical
+from .empirical import Empirical as Empirical
+from .exponential import Exponential as Exponential
 from .gaussian import Gaussian as Gaussian
+from .gaussian_mixture import GaussianMixture as GaussianMixture
+from .kernel_density import KernelDensity as KernelDensity
+from .location import Location as Location
+from .logistic import Logistic as Logistic
+from .ngram import NGram as NGram
+from .poisson import Poisson as Poisson
 from .ridge import Ridge as Ridge
+from .small import quantile as quantile
+from .small import solve as solve
+from .trained import Trained as Trained

@@ -1,0 +1,54 @@
+"""Linear algebra on one run's small matrices, for which XLA's own is slow under ``vmap``."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcollapse.xla.selection import quantile
+
+from . import matrices
+
+__all__ = ["cholesky", "product", "quantile", "solve", "whitening"]
+
+
+def solve(matrix: Any, vector: Any) -> Array:
+    """``matrix^-1 vector``, for a symmetric positive definite matrix, by Cholesky's method.
+
+    Up to 12 dimensions it is plain arithmetic, which vectorises over seeds.
+
+    Args:
+        matrix: Of shape ``(d, d)``. Only its lower triangle is read.
+        vector: Of shape ``(d,)``.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> print(jc.models.solve(np.array([[2.0, 1], [1, 2]]), np.array([3.0, 3])).round(4))
+        [1. 1.]
+    """
+    matrix, vector = jnp.asarray(matrix, float), jnp.asarray(vector, float)
+    if vector.ndim != 1 or matrix.shape != 2 * vector.shape:
+        raise ValueError(f"solve takes shapes (d, d) and (d,), got {matrix.shape}, {vector.shape}.")
+    m = matrices.algebra(len(vector))
+    root = m.cholesky(m.pack(matrix))
+    return m.unpack(m.solve(root, m.solve(root, m.pack(vector)), transposed=True))
+
+
+def cholesky(matrix: Array) -> Array:
+    m = matrices.algebra(len(matrix))
+    return m.unpack(m.cholesky(m.pack(matrix)))
+
+
+def whitening(covariance: Array) -> tuple[Array, Array]:
+    """The inverse of its Cholesky root, and the logarithm of that root's determinant."""
+    m = matrices.algebra(len(covariance))
+    root = m.cholesky(m.pack(covariance))
+    inverse = m.unpack(m.solve(root, jnp.eye(m.d)))
+    return inverse, jnp.log(m.unpack(m.diagonal(root))).sum()
+
+
+def product(small: Array, columns: Array) -> Array:
+    """``small @ columns``. For a few rows, as arithmetic that fuses with what follows."""
+    if (d := small.shape[-1]) > 4:
+        return small @ columns
+    return matrices._total(small[..., j, None] * columns[..., j, None, :] for j in range(d))
