@@ -112,6 +112,8 @@ class MeanEstimation(Process):
 
     def needs_float64(self, rounds: int) -> bool:
         """Whether late updates, a natural fraction or the squared error are too small for it."""
+        if is_traced(self):
+            return False
         contamination, last = self._contamination(), np.array([max(rounds, 2.0)], float)
         weighting = weightings.prepare(self.weighting, contamination, rounds)
         natural, slow = contamination.natural(last)[0], False

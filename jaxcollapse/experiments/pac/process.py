@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcollapse import checks
 from jaxcollapse.loop import schedules
-from jaxcollapse.loop.contamination import Contamination
+from jaxcollapse.loop.contamination import Contamination, is_traced
 from jaxcollapse.parts import REQUIRED, applies, behaves_as, converted, derived, overrides
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
@@ -77,6 +77,8 @@ class RecursiveLearning(Process):
 
     def needs_float64(self, rounds: int) -> bool:
         """Whether it would round the natural fraction, the round or the points too coarsely."""
+        if is_traced(self):
+            return False
         contamination = Contamination.build(self.alpha, self.schedule)
         reads_round = contamination.schedule or not behaves_as(self.learner, *learners.BUILT_IN)
         return bool(
@@ -91,7 +93,7 @@ class RecursiveLearning(Process):
             Contamination.build(self.alpha, self.schedule),
         )
         contamination.check_rounds(rounds, start=1)
-        noise = self.label_noise if checks.is_traced(self.label_noise) else self.label_noise or None
+        noise = self.label_noise if is_traced(self.label_noise) else self.label_noise or None
         cell = self.replace(
             learner=self.learner.prepare(setting, self.problem.vc_dimension()),
             problem=self.problem.prepare(setting, self.learner),
