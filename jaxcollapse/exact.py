@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import checks
-from .engine import grid
 from .experiments.arguments import by_alpha, fractions
 from .experiments.mean.exact import (
     Rate,
@@ -44,6 +43,7 @@ from .loop import sources
 from .loop.weightings import OneStep
 from .loop.workflows import gains_on_host
 from .models.theory.older_sources import mean_error
+from .parts import check_one, walk
 
 __all__ = [
     "Epochs",
@@ -102,7 +102,9 @@ def variance(
 
     def one(alpha: float, t: np.ndarray) -> np.ndarray:
         rounds, place = np.unique(t, return_inverse=True)
-        cell: Any = grid.build(MeanEstimation(alpha, weighting, **fields), {}).cells[0]
+        cell = MeanEstimation(alpha, weighting, **fields)
+        for part in walk(cell):
+            check_one(part)
         cell = cell.prepare(int(rounds[-1]))
         if source.depth(2) == 1:
             return cell.exact_multiple(rounds)[place]

@@ -68,8 +68,7 @@ class Part:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some fields, derived ones included."""
-        changed, fields = object.__new__(type(self)), self.__fields__
-        changed.__dict__.update(attributes(self))
+        changed, fields = recast(self, type(self)), self.__fields__
         for name, value in changes.items():
             if name not in fields:
                 known = ", ".join(settings(self)) or "none"
@@ -87,6 +86,28 @@ class Part:
 def settings(part: Part) -> dict[str, Any]:
     """The fields that users set, with their values."""
     return {f.name: getattr(part, f.name) for f in part.__fields__.values() if f.init}
+
+
+def walk(part: Part) -> Iterator[Part]:
+    """A part and all that users have put in it, innermost first."""
+    for value in settings(part).values():
+        if isinstance(value, Part):
+            yield from walk(value)
+        elif isinstance(value, tuple | list | dict):
+            members = jax.tree.leaves(value, lambda member: isinstance(member, Part))
+            yield from (inner for x in members if isinstance(x, Part) for inner in walk(x))
+    yield part
+
+
+def check_one(part: Part) -> None:
+    """Refuse a field that was never set, and then run the part's own ``check``."""
+    for name, value in settings(part).items():
+        if value is REQUIRED:
+            raise TypeError(
+                f"{name} has no default. Set it in {type(part).__name__}({name}=...) "
+                "or in the sweep."
+            )
+    part.check()
 
 
 def nested(part: Part) -> Iterator[Part]:
@@ -235,16 +256,28 @@ def applies(part: Part, method: str) -> bool:
     A user's method is valid if the part behaves as the class that brought it. A built-in one is
     valid if the part behaves as its built-in class, and the same rule holds for each part inside.
     """
+    base = written_for(part, method)
+    inside = nested(part) if is_builtin(base) else ()
+    if method == "for_mean":  # It is traced, and so calls whatever the parts inside have changed.
+        inside = (child for child in inside if hasattr(child, method))
+    return behaves_as(part, base) and all(applies(child, method) for child in inside)
+
+
+def written_for(part: Part, method: str) -> type[Part]:
+    """The user's class that brought a method, or else the nearest built-in class."""
     mro = type(part).__mro__
     owner = next((cls for cls in mro if method in vars(cls)), Part)
-    if not is_builtin(owner):
-        # A plain mixin's method belongs to the part that mixed it in.
-        bringers = (cls for cls in reversed(mro) if issubclass(cls, Part) and owner in cls.__mro__)
-        return behaves_as(part, next(bringers))
-    builtin = next(cls for cls in mro if is_builtin(cls))
-    # `for_mean` is traced, and so itself calls whatever the parts inside have changed.
-    inside = (child for child in nested(part) if method != "for_mean" or hasattr(child, method))
-    return behaves_as(part, builtin) and all(applies(child, method) for child in inside)
+    if is_builtin(owner):
+        return next(cls for cls in mro if is_builtin(cls))
+    # A plain mixin's method belongs to the part that mixed it in.
+    return next(cls for cls in reversed(mro) if issubclass(cls, Part) and owner in cls.__mro__)
+
+
+def recast(part: Part, cls: type[Part]) -> Any:
+    """A part of another class, with the same values."""
+    other = object.__new__(cls)
+    vars(other).update(attributes(part))
+    return other
 
 
 class Named(Part, overridable=True):

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jax import Array
 
-from .parts import Part, applies, attributes, overrides
+from .parts import Part, applies, recast
 from .random.rng import Rng
 
 if TYPE_CHECKING:
@@ -28,6 +28,13 @@ class Metric:
         log: Whether plots use a logarithmic axis. By default, if the values span decades.
         dims: Names for the axes of a metric that is an array.
         plot: Whether plots show this metric by default, in place of the main one.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> share = jc.Metric("share of the variance left", low=0, high=1, log=True)
+        >>> metrics = {"left": (lambda state: 1 / (1 + state.error**2), share)}
+        >>> jc.sweep(jc.MeanEstimation(0.5), metrics=metrics, rounds=1, seeds=2)["left"].long_name
+        'share of the variance left'
     """
 
     label: str = ""
@@ -41,7 +48,18 @@ class Metric:
 
 
 class Guide(NamedTuple):
-    """A limit or bound from theory that is drawn beside a metric, and is not its exact value."""
+    """A limit or bound from theory that is drawn beside a metric, and is not its exact value.
+
+    Attributes:
+        metric: The name of the metric.
+        label: The legend's text.
+        values: A number, or an array over the rounds.
+
+    Example:
+        >>> import jaxcollapse as jc, numpy as np
+        >>> jc.RandomWalk(alpha=0.75).guides(np.array([1, 10]))["survival_limit"].metric
+        'survival'
+    """
 
     metric: str
     label: str
@@ -68,6 +86,22 @@ class Process(Part, overridable=True):
     ``observe`` in ``jax.numpy``. The state is any pytree of arrays with fixed shapes. ``t`` is a
     float, so that ``t * t`` cannot overflow; ``rng.round`` is the same round as an integer.
     The remaining methods are optional. Those not marked as traced run on the host.
+
+    A subclass that changes what is simulated, by a method of its own, a mixin or a variant of one
+    of its parts, inherits neither a shortcut nor theory.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> class Decay(jc.Process):
+        ...     rate: float
+        ...     def start(self, rng):
+        ...         return 8.0
+        ...     def step(self, x, t, rng):
+        ...         return self.rate * x
+        ...     def observe(self, x, t):
+        ...         return {"x": x}
+        >>> jc.rollout(Decay(rate=0.5), rounds=4)["x"].tolist()
+        [8.0, 4.0, 2.0, 1.0]
     """
 
     first_round: ClassVar[int] = 1
@@ -137,35 +171,17 @@ class Process(Part, overridable=True):
 
 
 def applicable(process: Process, method: str) -> Callable[..., Any]:
-    """A prepared process's ``shortcut`` or theory, or the default if that is not valid for it."""
+    """A prepared process's ``shortcut`` or ``for_mean``, or the default if that is invalid."""
     default = getattr(Process, method)
     if getattr(type(process), method) is default or applies(process, method):
         return getattr(process, method)
     return default.__get__(process)
 
 
-def described(process: Process) -> Mapping[str, Metric]:
-    """A variant keeps the labels that it inherits, but no claim that it may have outdated."""
-    kinds = process.describe()
-    if applies(process, "describe"):
-        return kinds
-    owner = next(cls for cls in type(process).__mro__ if "describe" in vars(cls))
-    observed_otherwise = "observe" in overrides(process, owner)
-
-    def weakened(kind: Metric) -> Metric:
-        if observed_otherwise or kind.low == kind.high:
-            kind = replace(kind, low=-math.inf, high=math.inf)
-        return replace(kind, tail_index=math.nan)
-
-    return {name: weakened(kind) for name, kind in kinds.items()}
-
-
 def without_shortcut(process: Process) -> Process:
     """A copy that plays ``step`` in every round, and whose ``prepare`` knows that it will."""
     cls: Any = type(process)
-    plain = object.__new__(_plain_class(cls))
-    vars(plain).update(attributes(process))
-    return plain
+    return recast(process, _plain_class(cls))
 
 
 @cache
@@ -180,6 +196,29 @@ class Shortcut(Part, overridable=True):
 
     Its *carry* is any pytree. A run must not depend on where ``advance`` is asked to stop, nor
     on the other cells and seeds in the tile. ``float`` fields arrive with one entry per cell.
+
+    Example:
+        A process that halves its state from 8 needs no loop:
+
+        >>> import jaxcollapse as jc, jax.numpy as jnp
+        >>> class Power(jc.Shortcut):
+        ...     def start(self, tile):
+        ...         return ()
+        ...     def advance(self, carry, t0, t1, tile):
+        ...         return carry
+        ...     def states(self, carry, t, tile):
+        ...         return jnp.full((tile.cells, tile.seeds), 8 * 0.5 ** (t - 1.0))
+        >>> class Halving(jc.Process):
+        ...     def start(self, rng):
+        ...         return 8.0
+        ...     def step(self, x, t, rng):
+        ...         return x / 2
+        ...     def observe(self, x, t):
+        ...         return {"x": x}
+        ...     def shortcut(self, rounds):
+        ...         return Power()
+        >>> jc.sweep(Halving(), rounds=4, seeds=2)["x"].values.tolist()
+        [8.0, 4.0, 2.0, 1.0]
     """
 
     tile_shape: ClassVar[tuple[int, int] | None] = None

@@ -75,6 +75,15 @@ class Tile:
         streams: The seeds' random numbers.
         cells: The number of cells.
         platform: The kind of device that the kernel is for.
+
+    Example:
+        The engine hands one to each method of a ``jc.Shortcut``. This one draws a word a seed:
+
+        >>> import jaxcollapse as jc
+        >>> class Once(jc.Shortcut):
+        ...     def start(self, tile):
+        ...         words = tile.streams.words(0)[0]
+        ...         return words[None, :].repeat(tile.cells, 0)
     """
 
     process: Any

@@ -19,6 +19,7 @@ from jaxcollapse.engine.metric_set import MetricSet
 from jaxcollapse.engine.request import MAX_ROUNDS, check_size
 from jaxcollapse.engine.structure import Arguments, join, split
 from jaxcollapse.engine.trace import TraceInfo, trace
+from jaxcollapse.parts import check_one, walk
 from jaxcollapse.process import Process, Shortcut, without_shortcut
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.random.streams import Streams
@@ -108,9 +109,9 @@ def _words(name: str, value: Any, low: int) -> Any:
 
 def _prepare(process: Process, rounds: int) -> Process:
     with jax.ensure_compile_time_eval():
-        for part in grid.parts_of(process):
+        for part in walk(process):
             with suppress(*UNTRACEABLE):
-                grid.check_part(part)
+                check_one(part)
         with suppress(*UNTRACEABLE):
             if process.needs_float64(rounds) and not jax.enable_x64.value:
                 raise ValueError(

@@ -104,7 +104,12 @@ def sweep(
 
 
 def compare(
-    a: Process, b: Process, *, rounds: int | float, seeds: int | float | range, **arguments: Any
+    a: grids.Cases,
+    b: grids.Cases,
+    *,
+    rounds: int | float,
+    seeds: int | float | range,
+    **arguments: Any,
 ) -> xr.Dataset:
     """Estimate ``a``'s metrics minus ``b``'s, seed by seed, on the same random numbers.
 
@@ -114,20 +119,37 @@ def compare(
     Returns:
         For each metric ``m``: the mean difference ``m``, with its paired ``m_se``, ``m_low`` and
         ``m_high``, and ``m_exact`` if theory gives both values.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> last, uniform = jc.MeanEstimation(weighting="last"), jc.MeanEstimation()
+        >>> loss = jc.compare(last, uniform, alpha=0.0, rounds=10, seeds=1000)
+        >>> float(loss["mse_exact"].sel(t=10).round(6))
+        0.9
     """
     arguments |= {"rounds": rounds, "seeds": seeds}
     return _reduce([a, b], arguments)
 
 
 def trajectories(
-    process: Process,
+    process: grids.Cases,
     *,
     rounds: int | float,
     seeds: int | float | range,
     progress: bool | None = None,
     **arguments: Any,
 ) -> xr.Dataset:
-    """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension."""
+    """The runs that ``sweep`` averages, with the same arguments, on a ``seed`` dimension.
+
+    It takes none of the arguments that reduce, store or stop a sweep. Values are float64, in which
+    every int32 is exact.
+
+    Example:
+        >>> import jaxcollapse as jc
+        >>> runs = jc.trajectories(jc.MeanEstimation(0.5), rounds=10, seeds=range(5, 8))
+        >>> dict(runs["mse"].sizes)
+        {'t': 10, 'seed': 3}
+    """
     from .describe import describe, single_runs
 
     for name, value in Options.pop_from(arguments, [process])._asdict().items():
@@ -148,7 +170,7 @@ def _reduce(processes: list[Any], arguments: dict[str, Any]) -> xr.Dataset:
     return result
 
 
-def _estimation(processes: list[Process], arguments: dict[str, Any]) -> Estimation:
+def _estimation(processes: list[Any], arguments: dict[str, Any]) -> Estimation:
     options = Options.pop_from(arguments, processes)
     grid, plan = _plan(processes, arguments, reduce=True)
     _check_fits(plan, BYTES_PER_ESTIMATE, "Record fewer rounds, or sweep fewer values at once.")
@@ -156,7 +178,7 @@ def _estimation(processes: list[Process], arguments: dict[str, Any]) -> Estimati
 
 
 def _plan(
-    processes: list[Process], arguments: dict[str, Any], reduce: bool
+    processes: list[Any], arguments: dict[str, Any], reduce: bool
 ) -> tuple[grids.Grid, plans.Plan]:
     shared = {name: value for name, value in arguments.items() if name in _REQUESTED}
     fields = {name: value for name, value in arguments.items() if name not in _REQUESTED}

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.process import Guide, Metric, Process, described
+from jaxcollapse.process import Process
 from jaxcollapse.random.rng import Rng
 
 
@@ -59,29 +59,13 @@ class FirstPassage(Process):
     def faults(self, state: Flagged) -> Mapping[str, Array]:
         return self.inner.faults(state.state)
 
-    def describe(self) -> Mapping[str, Metric]:
-        added = {name: Metric(f"P({name} by round t)", low=0, high=1) for name, _ in self.events}
-        return {**described(self.inner), **added}
-
-    def exact(self, t: np.ndarray) -> Mapping[str, np.ndarray]:
-        return self.inner.exact(t)
-
-    def exact_tail(self, t: np.ndarray, epsilon: np.ndarray) -> np.ndarray | None:
-        return self.inner.exact_tail(t, epsilon)
-
-    def guides(self, t: np.ndarray) -> Mapping[str, Guide]:
-        return self.inner.guides(t)
-
-    def tail_guides(self, t: np.ndarray, epsilon: np.ndarray) -> Mapping[str, Guide]:
-        return self.inner.tail_guides(t, epsilon)
-
     def _holding(self, state: Any) -> tuple[Array, ...]:
         view = self.inner.view(jax.tree.map(jnp.asarray, state))
         return tuple(_flag(name, event(view)) for name, event in self.events)
 
 
 def unwrapped(process: Process) -> Process:
-    """The process that the user wrote, for messages."""
+    """The process that the user wrote."""
     return process.inner if isinstance(process, FirstPassage) else process
 
 

@@ -7,12 +7,11 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxcollapse import checks
 from jaxcollapse.fields import takes
-from jaxcollapse.parts import REQUIRED, Part, settings
+from jaxcollapse.parts import Part, check_one, settings, walk
 from jaxcollapse.process import Process
 
 MAX_CELLS = 1_000_000
@@ -92,8 +91,8 @@ def build(
     if unused:
         _refuse_unknown(min(unused), cells)
     # Cells share most of their parts, and some checks are costly.
-    for part in {id(part): part for cell in cells for part in parts_of(cell)}.values():
-        check_part(part)
+    for part in {id(part): part for cell in cells for part in walk(cell)}.values():
+        check_one(part)
 
     return Grid(
         ({"case": _axis(names)} if names else {}) | {k: _axis(swept[k]) for k in swept},
@@ -155,7 +154,7 @@ def label(value: Any) -> Any:
 
 def _entries(processes: list[Process], name: str, value: Any) -> dict[Any, Any]:
     """A swept field's values by label; nothing for a single value."""
-    parts = [part for process in processes for part in parts_of(process)]
+    parts = [part for process in processes for part in walk(process)]
     owners = [p for p in processes if name in settings(p)] or parts
     declared = [part.__fields__[name] for part in owners if name in settings(part)]
     if isinstance(value, Mapping):
@@ -214,29 +213,8 @@ def _assign(part: Any, values: Mapping[str, Any], unused: set[str]) -> Any:
     return part.replace(**{name: _assign(children[name], inner, unused) for name in children})
 
 
-def parts_of(part: Part) -> Iterator[Part]:
-    """A part and all that nest in it, innermost first."""
-    for child in settings(part).values():
-        if isinstance(child, Part):
-            yield from parts_of(child)
-        elif isinstance(child, tuple | list | dict):
-            members = jax.tree.leaves(child, lambda member: isinstance(member, Part))
-            yield from (inner for x in members if isinstance(x, Part) for inner in parts_of(x))
-    yield part
-
-
-def check_part(part: Part) -> None:
-    for name, value in settings(part).items():
-        if value is REQUIRED:
-            raise TypeError(
-                f"{name} has no default. Set it in {type(part).__name__}({name}=...) "
-                "or in the sweep."
-            )
-    part.check()
-
-
 def _refuse_unknown(name: str, cells: list[Process]) -> None:
-    known = list(dict.fromkeys(f for cell in cells for p in parts_of(cell) for f in settings(p)))
+    known = list(dict.fromkeys(f for cell in cells for p in walk(cell) for f in settings(p)))
     close = difflib.get_close_matches(name, [*known, *RESERVED - {name}], 1)
     hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known) or 'none'}."
     if checks.is_number(vars(type(cells[0])).get(name)):

@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxcollapse import checks
 from jaxcollapse.parts import Part
-from jaxcollapse.process import Guide, Metric, Process, applicable, described, without_shortcut
+from jaxcollapse.process import Guide, Metric, Process, applicable, without_shortcut
 
+from . import claims
 from .first_passage import FirstPassage, unwrapped
 
 MAX_LEVELS = 1000
@@ -27,6 +28,7 @@ class MetricSet(Part):
 
     @classmethod
     def parse(cls, epsilon: Any, metrics: Any, first_passage: Any = None) -> "MetricSet":
+        claims.forget()
         levels = None if epsilon is None else _levels(epsilon)
         return cls(levels, _extras(metrics), _events(first_passage))
 
@@ -65,15 +67,14 @@ class MetricSet(Part):
         kinds = {name: kind for name, _, kind in self.extras if kind}
         if self.levels is not None:
             kinds["tail"] = Metric(f"P({main} > ε)", low=0, high=1, log=True, dims=("epsilon",))
-        return {**described(process), **kinds}
+        kinds |= {name: Metric(f"P({name} by round t)", low=0, high=1) for name, _ in self.events}
+        return claims.described(unwrapped(process)) | kinds
 
     def exact(self, process: Process, t: np.ndarray) -> dict[str, np.ndarray]:
-        tail = None if self.levels is None else applicable(process, "exact_tail")(t, self.levels)
-        return {**applicable(process, "exact")(t), **({} if tail is None else {"tail": tail})}
+        return claims.exact(unwrapped(process), t, self.levels)
 
     def guides(self, process: Process, t: np.ndarray) -> dict[str, Guide]:
-        tails = {} if self.levels is None else applicable(process, "tail_guides")(t, self.levels)
-        return {**applicable(process, "guides")(t), **tails}
+        return claims.guides(unwrapped(process), t, self.levels)
 
 
 def _levels(epsilon: Any) -> np.ndarray:

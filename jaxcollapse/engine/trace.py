@@ -43,6 +43,8 @@ class TraceInfo(NamedTuple):
 
 
 _builtin: dict[Any, TraceInfo] = {}
+_checked: dict[bytes, TraceInfo] = {}  # Users' code that has passed the checks, by fingerprint.
+_MOST_CHECKED = 1024
 
 
 def trace(cell: Split, dtype: str) -> TraceInfo:
@@ -58,6 +60,8 @@ def _trace_with_care(cell: Split) -> TraceInfo:
     with diagnostics.explained(), fingerprint.traces():
         jaxpr, found = _trace(cell)
         cached = fingerprint.calls_users_functions(jaxpr)
+        if not cached and (known := _checked.get(found.fingerprint)):
+            return known
         with fingerprint.fresh_traces() if cached else nullcontext():
             again = _trace(cell)[1]
         if found.fingerprint != again.fingerprint:  # JAX's trace may date from older globals.
@@ -71,7 +75,10 @@ def _trace_with_care(cell: Split) -> TraceInfo:
         )
     steps = lapack.calls(diagnostics.check_keys(cell, found.spec))
     spec = found.spec._replace(lapack_steps=steps > 0, lapack_metrics=found.lapack > steps)
-    return found._replace(spec=spec)
+    if len(_checked) >= _MOST_CHECKED:
+        _checked.clear()
+    _checked[found.fingerprint] = found._replace(spec=spec)
+    return _checked[found.fingerprint]
 
 
 def _trace(cell: Split) -> tuple[Any, TraceInfo]:

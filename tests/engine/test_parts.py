@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from support import Drift
 
 import jaxcollapse as jc
+from jaxcollapse.engine import claims
 from jaxcollapse.parts import applies
-from jaxcollapse.process import described
 
 
 class Layer(Drift):
@@ -153,10 +153,25 @@ def test_a_variant_of_a_part_loses_the_theory_and_a_new_part_keeps_it():
     assert applies(jc.MeanEstimation(0.5, noise=Own()).prepare(9), "exact")
 
 
-def test_limits_do_not_outlive_the_metric_that_had_them():
+def test_claims_hold_for_the_metrics_that_a_variant_leaves_alone():
     class Percent(jc.RandomWalk):
         def observe(self, state, t):
             return {"survival": 100.0 * state.alive}
 
-    kind = described(Percent(0.5))["survival"]
-    assert kind.high == np.inf and kind.label == described(jc.RandomWalk(0.5))["survival"].label
+    class Wider(jc.RandomWalk):
+        def observe(self, state, t):
+            return {**super().observe(state, t), "height": jnp.abs(state.position)}
+
+    t = np.array([1, 3])
+    assert not claims.exact(Percent(0.5), t, None) and not claims.guides(Percent(0.5), t, None)
+    assert claims.exact(Wider(0.5), t, None)["survival"].tolist() == pytest.approx([0.5, 0.25])
+    changed, kept = (claims.described(cls(0.5))["survival"] for cls in (Percent, Wider))
+    assert (changed.high, kept.high, changed.label) == (np.inf, 1, kept.label)
+
+
+def test_the_exact_tail_goes_with_the_main_metric():
+    class Second(jc.MeanEstimation):
+        def observe(self, state, t):
+            return {"size": jnp.abs(state.error), **super().observe(state, t)}
+
+    assert set(claims.exact(Second(0.5).prepare(3), np.array([3]), np.ones(1))) == {"mse"}
