@@ -69,6 +69,8 @@ sweep_command(
         "problem": Field(names, _PROBLEMS, "three-point"),
         "learner": Field(names, _LEARNERS, "erm"),
         "ties": Field(names, "lowest, highest or random.", "lowest"),
+        "label_noise": Field(numbers, "The chance that a natural label is flipped."),
+        "schedule": SCHEDULE,
         "theta": Field(numbers, "For threshold: the true one."),
         "truth": Field(integers, "For a finite class: the true row."),
         "assumed_alpha": Field(numbers, "For disagreement's epochs."),

@@ -26,7 +26,7 @@ Metrics = dict[str, Array]
 @jax.custom_jvp
 def _zero(x: Array) -> Array:
     """0, with the derivative of ``x``. Without ``grad``, XLA drops the work of computing ``x``."""
-    return jnp.zeros_like(x)
+    return jnp.where(False, x, 0)  # Under vmap it must be batched, as its derivative is.
 
 
 _zero.defjvp(lambda primals, tangents: (_zero(primals[0]), tangents[0]))
