@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcollapse.parts import Named, Part, applies, derived
+from jaxcollapse.parts import Named, Part, applies, derived, is_builtin
 from jaxcollapse.random.rng import Rng
 
 
@@ -162,7 +162,8 @@ class Problem(Named, overridable=True):
 
     def realisable(self) -> bool:
         """Whether some hypothesis is known to give every label that ``sample`` does."""
-        return self.least_loss is None and self.sample.__module__.startswith("jaxcollapse.")
+        sampler = next(cls for cls in type(self).__mro__ if "sample" in vars(cls))
+        return self.least_loss is None and is_builtin(sampler)
 
     def needs_float64(self, setting: Setting, learner: "Learner") -> bool:
         """Whether float32 cannot tell apart the points that such a run draws."""
