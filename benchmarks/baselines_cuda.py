@@ -1,18 +1,20 @@
-"""Hand-written CUDA for the mean and the walk, through CuPy. A thread plays one seed."""
+"""Hand-written CUDA for the mean, the walk and the guide's process, through CuPy. A thread plays one seed."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from baselines import Estimate
 
+Estimate = tuple[np.ndarray, np.ndarray]
+
+MEAN, WALK, BLEND = range(3)
 THREADS = 128
 MOST_ALPHAS = 32  # More are run in several launches.
 
 SOURCE = r"""
-__device__ inline uint4 philox(unsigned group, unsigned seed) {
-    uint4 c = make_uint4(group, seed, 0, 0);
+__device__ inline uint4 philox(unsigned group, unsigned seed, unsigned site) {
+    uint4 c = make_uint4(group, seed, site, 0);
     #pragma unroll
     for (unsigned i = 0; i < 10; i++)
         c = make_uint4(__umulhi(0xCD9E8D57u, c.z) ^ c.y ^ i * 0x9E3779B9u, 0xCD9E8D57u * c.z,
@@ -40,15 +42,24 @@ extern "C" __global__ void run(const float* alphas, const int* record, int stops
     for (int a = 0; a < ALPHAS; a++) alpha[a] = alphas[a], state[a] = 0;
 
     for (int t = 0, stop = 0, next = record[0]; stop < stops;) {
-        uint4 words = philox(t / 4, seed);
+        uint4 words = philox(t / 4, seed, 0);
         float draws[4] = {uniform(words.x), uniform(words.y), uniform(words.z), uniform(words.w)};
         if (!WALK) normals(words.x, words.y, draws), normals(words.z, words.w, draws + 2);
+        float more[4];
+        if (BLEND) {
+            words = philox(t / 4, seed, 1);
+            normals(words.x, words.y, more), normals(words.z, words.w, more + 2);
+        }
+        if (BLEND && t == 0) more[0] = draws[0];  // Round 1 is the natural draw at any weight.
         #pragma unroll
         for (int k = 0; k < 4; k++) {
             float gain = __frcp_rn(++t);
             #pragma unroll
             for (int a = 0; a < ALPHAS; a++) {
-                if (!WALK) state[a] += gain * (draws[k] - (1 - alpha[a]) * state[a]);
+                if (BLEND) {
+                    float synthetic = state[a] + more[k];
+                    state[a] = synthetic + alpha[a] * (draws[k] - synthetic);
+                } else if (!WALK) state[a] += gain * (draws[k] - (1 - alpha[a]) * state[a]);
                 else if (state[a] > 0 || t == 1) state[a] += draws[k] < alpha[a] ? 1 : -1;
             }
             if (t != next) continue;
@@ -66,13 +77,14 @@ extern "C" __global__ void run(const float* alphas, const int* record, int stops
 
 
 @cache
-def _kernel(walk: bool, alphas: int) -> Any:
+def _kernel(process: int, alphas: int) -> Any:
     import cupy
 
-    return cupy.RawKernel(SOURCE, "run", options=(f"-DWALK={walk:d}", f"-DALPHAS={alphas}"))
+    macros = {"WALK": process == WALK, "BLEND": process == BLEND, "ALPHAS": alphas}
+    return cupy.RawKernel(SOURCE, "run", options=tuple(f"-D{k}={v:d}" for k, v in macros.items()))
 
 
-def _baseline(walk: bool) -> Callable[..., Estimate]:
+def _baseline(process: int) -> Callable[..., Estimate]:
     def run(alphas: np.ndarray, record: np.ndarray, seeds: int) -> Estimate:
         import cupy
 
@@ -80,11 +92,11 @@ def _baseline(walk: bool) -> Callable[..., Estimate]:
         for part in np.split(alphas, range(MOST_ALPHAS, len(alphas), MOST_ALPHAS)):
             parts.append(cupy.zeros((2, len(record), len(part))))
             arguments = cupy.asarray(part, np.float32), rounds, np.int32(len(record)), parts[-1]
-            _kernel(walk, len(part))((blocks,), (THREADS,), arguments)
+            _kernel(process, len(part))((blocks,), (THREADS,), arguments)
         mean, square = cupy.concatenate(parts, -1).get() / (runs := blocks * THREADS)
         return mean.T, np.sqrt(np.maximum(square - mean**2, 0) / runs).T
 
     return run
 
 
-mean_cuda, walk_cuda = _baseline(walk=False), _baseline(walk=True)
+mean_cuda, walk_cuda, blend_cuda = map(_baseline, (MEAN, WALK, BLEND))

@@ -8,28 +8,12 @@ import baselines_cuda as cuda
 import baselines_mean as m
 import baselines_pac as pac
 import baselines_refit as refit
-import jax.numpy as jnp
 import numpy as np
+from kernels import Blend
 
 import jaxcollapse as jc
 
 Baseline = Callable[[np.ndarray, np.ndarray, int], b.Estimate]
-
-
-class Golden(jc.Process):
-    """The example of docs/own-process.md, with ``alpha`` for its weight."""
-
-    alpha: float
-
-    def start(self, rng: jc.Rng) -> Any:
-        return rng.normal()
-
-    def step(self, error: Any, t: Any, rng: jc.Rng) -> Any:
-        natural, synthetic = rng.normal(), error + rng.normal()
-        return self.alpha * natural + (1 - self.alpha) * synthetic
-
-    def observe(self, error: Any, t: Any) -> dict[str, Any]:
-        return {"mse": jnp.square(error)}
 
 
 PROCESSES = {
@@ -39,7 +23,7 @@ PROCESSES = {
     "refit gaussian": jc.GaussianRefit,
     "refit categorical": jc.CategoricalRefit,
     "refit regression": jc.RegressionRefit,
-    "own": Golden,
+    "own": Blend,
 }
 
 
@@ -114,7 +98,7 @@ def _three_point(*shape: Any) -> Workload:
 
 
 def _own(*shape: Any) -> Workload:
-    tuned = {"Numba": refit.golden_numba}
+    tuned = {"Numba": refit.golden_numba, "CUDA": cuda.blend_cuda}
     return Workload("Your own process", "own", {}, *shape[:3], tuned, *shape[3:], words=2, flops=4)
 
 

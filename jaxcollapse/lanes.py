@@ -61,6 +61,7 @@ def _flat(x: Array, places: Array) -> Array:
 
 def _pack(mask: Array) -> Array:
     """32 seeds a word: seed ``b * words + w`` is bit ``b`` of word ``w``."""
+    mask = jnp.pad(mask, (0, -len(mask) % 32))
     bits = mask.reshape(32, -1).astype(np.uint32) << jnp.arange(32, dtype=np.uint32)[:, None]
     return bits.sum(0, dtype=np.uint32)
 

@@ -184,6 +184,7 @@ class Tile:
         block, draws = self._spec.block, self._spec.step_draws
         return [self.streams.block(draw, site, after, block) for site, draw in enumerate(draws)]
 
+    @jax.named_scope("blocks")
     def blocks(self, runs: Runs, t0: Array, t1: Array, play: Play) -> Runs:
         """Go from round ``t0`` to ``t1`` a block at a time, drawing what ``step`` would.
 
@@ -243,7 +244,9 @@ class Tile:
             return self.step(states, t, [draw[t - rounds[0]] for draw in draws])
 
         def play(states: Any) -> Any:
-            return self.seeds_last(lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states)))
+            with jax.named_scope("rounds"):
+                states = lax.fori_loop(t0 + 1, t1 + 1, one_round, self.arrange(states))
+            return self.seeds_last(states)
 
         return cond_in_place(t0 < t1, play, states)
 

@@ -149,21 +149,32 @@ class Estimation:
         enough = self._suffices(block)
         if self._hosts:
             _, enough = self._hosts.begin("", Accumulator(), enough)
+        if self._target and not block.accumulator.runs and self._plan.cpu_seeds >= FIRST_TEST:
+            # The cores may meet the target before an accelerator would have compiled.
+            early = self._seeds[: 1 << (self._plan.cpu_seeds.bit_length() - 1)]
+            (block,) = deque(self._play(block, [early], self._target, early), 1)
+            self._blocks[index], enough = block, self._shortfall(block) <= 1
+            self._save()
         ranges = [] if enough else list(block.accumulator.missing(self._seeds))
         for further in self._play(block, ranges, self._target) if ranges else ():
             self._blocks[index] = further
             self._save()
 
     def _play(
-        self, block: Block, ranges: Iterable[range], target: Target | None
+        self,
+        block: Block,
+        ranges: Iterable[range],
+        target: Target | None,
+        only: range | None = None,
     ) -> Iterator[Block]:
         """The block after each further batch of the ranges, until they end or it meets a target."""
         cells, accumulator = block
         before, count = accumulator.runs, sum(map(len, ranges))
-        with self._runner(cells) as runner:
+        with self._runner(cells, only) as runner:
             runner.located.update(accumulator.non_finite)
             runner.expected = count
-            ranges = cut_at_tests(ranges, before) if target else iter(ranges)
+            least = runner.plan.shortest_batch
+            ranges = cut_at_tests(ranges, before, least) if target else iter(ranges)
             if self._hosts:
                 parts = self._hosts.share(ranges, partial(_total, runner), _least(runner.plan))
             else:
@@ -179,16 +190,17 @@ class Estimation:
                         needed = accumulator.runs * shortfall * shortfall
                         runner.expected = min(count, needed - before)
 
-    def _runner(self, cells: np.ndarray) -> Runner:
-        """One that plays only some cells, and numbers them as the whole grid does."""
+    def _runner(self, cells: np.ndarray, seeds: range | None = None) -> Runner:
+        """One that plays only some cells or seeds, and numbers cells as the whole grid does."""
         grid, plan = self._grid, self._plan
         request = plan.request
         if self._wanted:
             from jaxcollapse.engine.counting import CountingRunner, unreduced
 
             request = unreduced(plan, {*self.schema.sketched, *self._wanted.edges})
-        if self._wanted or len(cells) < len(grid.cells):
+        if self._wanted or seeds or len(cells) < len(grid.cells):
             sides = [[side[cell] for cell in cells] for side in grid.sides]
+            request = replace(request, seeds=seeds or request.seeds)
             some = plans.build(sides, request, reduce=not self._wanted)
             chunks = [chunk._replace(cells=cells[chunk.cells].tolist()) for chunk in some.chunks]
             request = replace(plan.request, metric_set=request.metric_set)

@@ -174,6 +174,7 @@ class Kernel:
         suits = self.reduce and len(sides) == 1 and self.platform.is_cpu and self.seeds > _FEW_SEEDS
         return sides[0].shortcut.switch(carries[0], sides[0].tile) if suits else None
 
+    @jax.named_scope("report")
     def _report(self, sides: list["_Side"], carries: Any, t: Array, used: Used) -> dict[str, Array]:
         def values() -> dict[str, Array]:
             a, *rival = (side.observe(carry, t) for side, carry in zip(sides, carries))
@@ -195,9 +196,11 @@ class _Side(NamedTuple):
     shortcut: Any
     metric_set: Any
 
+    @jax.named_scope("start")
     def start(self) -> Any:
         return self.shortcut.start(self.tile)
 
+    @jax.named_scope("advance")
     def advance(self, carry: Any, t0: Array, t1: Array) -> Any:
         t0 = jnp.maximum(t0, self.tile.process.first_round)
         return self.shortcut.advance(carry, t0, t1, self.tile)

@@ -33,12 +33,23 @@ class Chunk(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How a request will run. ``sides`` holds the grid's processes, prepared."""
+    """How a request will run.
+
+    Attributes:
+        sides: The grid's processes, prepared.
+        cpu_seeds: With this many seeds or fewer, a plan for an accelerator would be for the CPU.
+    """
 
     request: Request
     sides: tuple[list[Process], ...]
     chunks: list[Chunk]
     hardware: Hardware
+    cpu_seeds: int = 0
+
+    @property
+    def shortest_batch(self) -> int:
+        """Fewer seeds than this take an accelerator just as long."""
+        return 1 if self.hardware.platform.is_cpu else max(c.kernel.seeds for c in self.chunks)
 
     def batch_size(self, seeds: int) -> int:
         """How many of ``seeds`` seeds are worth sending to a worker as one task."""
@@ -73,17 +84,17 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
         ]
         groups = _groups(splits)
         needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
-        hardware = placement.choose(request, list(zip(map(len, groups), needs)))
+        hardware, cpu_seeds = placement.choose(request, list(zip(map(len, groups), needs)))
         for group, own in zip(groups, needs):
-            pieces = np.array_split(group, math.ceil(len(group) / min(map(tiling.most_cells, own))))
-            width = next(n for n in tiling.CELL_COUNTS if n >= len(pieces[0]))
-            shares = math.ceil(len(hardware.workers) / (len(pieces) * len(groups))) * request.hosts
-            seeds = min(tiling.most_seeds(side, width) for side in own) * hardware.platform.scale
+            workers = math.ceil(len(hardware.workers) / len(groups))
+            seeds = math.ceil(len(request.seeds) / request.hosts)
+            shape = tiling.choose(own, len(group), seeds, workers, hardware.platform.scale)
+            pieces = np.array_split(group, shape.chunks)
             kernel = Kernel(
                 tuple(side.cell.structure for side in own),
                 b"".join(side.found.fingerprint for side in own),
-                width,
-                min(seeds, tiling.enough_seeds(len(request.seeds), shares)),
+                shape.cells,
+                shape.seeds,
                 hardware.platform,
                 reduce,
                 tuple(side.found for side in own),
@@ -91,11 +102,11 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             )
             _check_comparable(kernel)
             shared = [list(map(_working_precision, side.cell.arguments.shared)) for side in own]
-            stacks = [_stack([splits[i] for i in piece], width, shared) for piece in pieces]
+            stacks = [_stack([splits[i] for i in piece], shape.cells, shared) for piece in pieces]
             if not hardware.platform.is_cpu:
                 kernel = tiling.for_accelerator(kernel, own, stacks[0])
             chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
-    return Plan(request, sides, chunks, hardware)
+    return Plan(request, sides, chunks, hardware, cpu_seeds)
 
 
 def _needs(request: Request, cell: Split, shortcut: Shortcut) -> tiling.Needs:

@@ -34,6 +34,7 @@ class Request:
     devices: tuple[Any, ...]
     hosts: int
     metric_set: MetricSet
+    device_named: bool
 
     @classmethod
     def parse(
@@ -64,6 +65,7 @@ class Request:
             devices,
             jax.process_count(devices[0].platform) if distributed else 1,
             MetricSet.parse(epsilon, metrics, first_passage),
+            device is not None,
         )
 
     def check_cells(self, bytes_each: int, remedy: str, cells: int) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxcollapse.process import Shortcut
 from jaxcollapse.runs import step_run
+from jaxcollapse.stats.moments import GROUPS
 from jaxcollapse.tile import BLOCK
 from jaxcollapse.xla import compiler, cost
 from jaxcollapse.xla.cost import Cost
@@ -28,6 +29,8 @@ MAX_RUN_BYTES = 2**25
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
 _TILE_STATE_BYTES = 2**18
 _TILE_DRAW_BYTES = 2**19
+
+_HEAVY_SEEDS = 64
 
 _COPIES = 4  # Of each large array that an accelerator must have room for.
 _REGISTERS = 16  # The most numbers that an unrolled step may keep, or draw in a round.
@@ -79,7 +82,33 @@ def round_cost(needs: Needs) -> RoundCost:
         return RoundCost(*(cost.of(jax.make_jaxpr(f)(*inputs).jaxpr) for f in (step, observe)))
 
 
-def most_cells(needs: Needs) -> int:
+class Shape(NamedTuple):
+    """Into how many chunks a group of cells is split, and the cells and seeds in a tile."""
+
+    chunks: int
+    cells: int
+    seeds: int
+
+
+def choose(sides: Sequence[Needs], cells: int, seeds: int, workers: int, scale: int) -> Shape:
+    """The largest tiles that fit, and that still leave some work for each of the workers."""
+    chunks = math.ceil(cells / min(map(_most_cells, sides)))
+    # Runs that fill the cache are slow enough to be worth spreading however few they are.
+    heavy = min(_most_seeds(needs, 1) for needs in sides) <= _HEAVY_SEEDS
+    narrowest = GROUPS if heavy and seeds <= GROUPS * workers else SEED_COUNTS[0]
+    if heavy:
+        chunks = min(cells, max(chunks, workers // math.ceil(seeds / narrowest)))
+    width = next(n for n in CELL_COUNTS if n >= cells / chunks)
+    if narrowest == GROUPS:
+        return Shape(chunks, width, GROUPS)
+    shares = math.ceil(workers / chunks)
+    enough = next((n for n in SEED_COUNTS if n >= seeds / shares), 2**30)
+    if seeds <= enough * (shares - 1) and enough > SEED_COUNTS[not heavy]:
+        enough //= 4
+    return Shape(chunks, width, min(enough, *(scale * _most_seeds(x, width) for x in sides)))
+
+
+def _most_cells(needs: Needs) -> int:
     """Large states run fewer cells at a time."""
     if shape := needs.shortcut.tile_shape:
         return min(shape[0], CELL_COUNTS[-1])
@@ -93,7 +122,7 @@ def most_cells(needs: Needs) -> int:
     return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
 
 
-def most_seeds(needs: Needs, cells: int) -> int:
+def _most_seeds(needs: Needs, cells: int) -> int:
     """For a CPU core."""
     if shape := needs.shortcut.tile_shape:  # It cannot know how many metrics a sweep adds.
         fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * needs.found.columns))
@@ -103,12 +132,6 @@ def most_seeds(needs: Needs, cells: int) -> int:
         by_state = max(by_state, min(256, 8 * by_state))
         fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(needs.draw_bytes, 1))
     return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))
-
-
-def enough_seeds(seeds: int, shares: int) -> int:
-    """The widest tile that still leaves a part of the seeds for each of ``shares`` workers."""
-    enough = next((n for n in SEED_COUNTS if n >= seeds / shares), 2**30)
-    return enough // 4 if seeds <= enough * (shares - 1) and enough > SEED_COUNTS[1] else enough
 
 
 def unrolled_rounds(needs: Needs, cells: int) -> int:
@@ -136,7 +159,7 @@ def for_accelerator(kernel: Kernel, sides: Sequence[Needs], arguments: Sides) ->
         size = _COPIES * (carry_bytes(kernel, shapes_of(arguments)) + each * kernel.seeds)
         if size <= memory and each * kernel.seeds < 2**33:  # Positions must fit an int32.
             return kernel
-        if kernel.seeds == SEED_COUNTS[0]:
+        if kernel.seeds <= SEED_COUNTS[0]:
             raise ValueError(
                 f"The smallest batch needs {size / 2**30:,.1f} GiB, and the device has "
                 f'{memory / 2**30:,.1f} GiB. Keep a smaller state, or pass device="cpu".'

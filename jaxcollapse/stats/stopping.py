@@ -63,9 +63,12 @@ def is_test(runs: int) -> bool:
     return next_test(runs - 1) == runs
 
 
-def cut_at_tests(ranges: Iterable[range], runs: int) -> Iterator[range]:
-    """The ranges that follow ``runs`` finished seeds, in pieces that end wherever a test is due."""
+def cut_at_tests(ranges: Iterable[range], runs: int, least: int = 1) -> Iterator[range]:
+    """The ranges that follow ``runs`` finished seeds, in pieces that end where a test is due.
+
+    A test that is fewer than ``least`` seeds ahead is passed over.
+    """
     for seeds in ranges:
         while seeds:
-            yield (piece := seeds[: next_test(runs) - runs])
+            yield (piece := seeds[: next_test(runs + least - 1) - runs])
             seeds, runs = seeds[len(piece) :], runs + len(piece)

@@ -19,7 +19,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
         # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
         "xla_cpu_experimental_ynn_fusion_type": "",
     },
-    "gpu": {},
+    "gpu": {
+        # XLA's default list, and WHILE: a whole loop is one CUDA graph, with no wait for the host.
+        "xla_gpu_enable_command_buffer": (
+            "CONDITIONAL,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,FUSION,WHILE"
+        ),
+    },
     "tpu": {},
 }
 

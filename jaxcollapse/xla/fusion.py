@@ -4,6 +4,7 @@ None of these changes a result beyond rounding, so a reader can take each for it
 """
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import jax
@@ -44,15 +45,14 @@ def reduce_rows(
 ) -> Sequence[Array]:
     """Reduce the last axis but one, whose length is a power of two, in arrays of one shape.
 
-    A CPU does so by eighths, which vectorises, and keeps a long sum's rounding small.
+    A CPU does so by eighths, which vectorises, and keeps a long sum's rounding small. A GPU's
+    threads each fold 16 rows, and its own reduction takes the rest.
     """
     units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
     *leading, rows, columns = arrays[0].shape
-    if not for_cpu():
-        each = zip(arrays, units, operations)
-        return [lax.reduce(x, unit, operation, [len(leading)]) for x, unit, operation in each]
+    factors = repeat(8) if for_cpu() else iter([16])
     while rows > 1:
-        rows //= (factor := min(8, rows))
+        rows //= (factor := min(next(factors, rows), rows))
         arrays = lax.reduce(
             tuple(x.reshape(*leading, factor, rows * columns) for x in arrays),
             units,

@@ -46,8 +46,11 @@ def describe(devices: Sequence[Any]) -> Hardware:
         return Hardware([devices[i % len(devices)] for i in range(max(_cores(), len(devices)))])
     cores = min(getattr(device, "core_count", _DEFAULT_CORES) for device in devices)
     memory = min((device.memory_stats() or {}).get("bytes_limit", math.inf) for device in devices)
-    scale = 2 ** math.ceil(math.log2(_TILES_PER_CORE * cores))
-    return Hardware(list(devices), Platform(devices[0].platform, scale, memory))
+    return Hardware(list(devices), accelerator(devices[0].platform, cores, memory))
+
+
+def accelerator(name: str, cores: int, memory: float) -> Platform:
+    return Platform(name, 2 ** math.ceil(math.log2(_TILES_PER_CORE * cores)), memory)
 
 
 def host_cpu() -> Hardware | None:

@@ -7,6 +7,7 @@ kernel. Blocks begin at multiples of their length. Rounds that are not wanted ar
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -57,10 +58,12 @@ def advance(
         groups = np.arange(length // GROUP, dtype=np.int32)
         return end, lay_out(lax.scan(one_group, states, groups, unroll=True)[0])
 
-    loop = t0, states
-    if block > GROUP:
-        loop = lax.while_loop(lambda x: x[0] + GROUP < t1, lambda x: play(block, x), loop)
-    return lax.while_loop(lambda x: x[0] < t1, lambda x: play(GROUP, x), loop)[1]
+    def blocks(length: int, spare: int, loop: tuple[Array, Any]) -> tuple[Array, Any]:
+        with jax.named_scope(f"blocks_of_{length}"):
+            return lax.while_loop(lambda loop: loop[0] + spare < t1, partial(play, length), loop)
+
+    loop = blocks(block, GROUP, (t0, states)) if block > GROUP else (t0, states)
+    return blocks(GROUP, 0, loop)[1]
 
 
 def row_for_cells(rows: Array, k: Array, cells: int) -> Array:
