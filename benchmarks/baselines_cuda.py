@@ -1,4 +1,4 @@
-"""Hand-written CUDA for the mean, the walk and the guide's process, through CuPy. A thread plays one seed."""
+"""Hand-written CUDA for three processes, through CuPy. A thread plays one seed."""
 
 from collections.abc import Callable
 from functools import cache

@@ -1,8 +1,8 @@
 """Compile every kernel for an H100, with no GPU or driver, and hold each to its budget.
 
-Launches and bytes are counted in the optimised HLO, and multiplied by how often each loop runs under
-the default record. A loop costs a host sync in each iteration and one more, unless the driver can
-put it in a CUDA graph. Loops whose length depends on the data count as one iteration.
+Launches and bytes are counted in the optimised HLO, and multiplied by how often each loop runs
+under the default record. A loop costs a host sync in each iteration and one more, unless the driver
+puts it in a CUDA graph. Loops whose length depends on the data count as one iteration.
 """
 
 import argparse

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
 import jaxcollapse as jc
 
@@ -114,3 +115,17 @@ def cases() -> dict[str, Case]:
         "Logistic": _retrained(models.Logistic(held_out=50)),
         "Trained": _retrained(trained, natural=np.eye(3)),
     }
+
+
+def agreeing_share(a: xr.Dataset, b: xr.Dataset) -> float:
+    """The share of runs in which two sets of trajectories agree in every metric and round.
+
+    They may differ by a thousandth of the metric's usual size, which is far below what other random
+    numbers would give. Rounding can also tip a discrete outcome, and send a rare run elsewhere.
+    """
+    same = True
+    for name in a:
+        size = abs(b[name]) + abs(b[name]).mean("seed")
+        close = abs(a[name] - b[name]) <= 1e-3 * size
+        same &= close.all(set(close.dims) - {"alpha", "seed"})
+    return float(np.mean(same))

@@ -1,49 +1,21 @@
-"""Batches for accelerators, planned on the CPU; and two hosts, as two processes."""
+"""Sharing the work among cores, and among hosts, which here are two processes."""
 
 import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
-import pytest
 import xarray as xr
-from support import Drift
+from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
-from jaxcollapse.engine import plan
+from jaxcollapse.engine import kernel, plan
 from jaxcollapse.engine.request import Request
 from jaxcollapse.engine.run import Runner
-from jaxcollapse.xla import hardware
-
-
-class Hoarder(Drift):
-    """Its shortcut keeps 4 MiB for each run, which the process's own state does not show."""
-
-    def shortcut(self, rounds):
-        return Hoard()
-
-
-class Hoard(jc.Shortcut):
-    def start(self, tile):
-        return jnp.zeros((tile.cells, 2**20, tile.seeds))
-
-
-def test_tiles_fill_an_accelerator_and_fit_its_memory(monkeypatch):
-    def seeds(process, cores, gib):
-        stats = {"bytes_limit": gib * 2**30}
-        card = SimpleNamespace(platform="gpu", core_count=cores, memory_stats=lambda: stats)
-        monkeypatch.setattr(hardware, "choose", lambda _: ((card,), False))
-        request = Request.parse(1, rounds=1000, seeds=10**10)
-        return plan.build([[process]], request, reduce=True).chunks[0].kernel.seeds
-
-    assert seeds(Drift(), 132, 60) == 4 * seeds(Drift(), 40, 60) >= 132 * 2048
-    assert seeds(Hoarder(), 132, 60) == 4 * seeds(Hoarder(), 132, 15) == 512
-    with pytest.raises(ValueError, match=r"needs 0\.2 GiB, and the device has 0\.1"):
-        seeds(Hoarder(), 132, 0.1)
+from jaxcollapse.xla import compiler, hardware
 
 
 def test_batches_that_are_saved_take_seconds_unless_that_would_waste_a_wide_tile():
@@ -59,6 +31,50 @@ def test_batches_that_are_saved_take_seconds_unless_that_would_waste_a_wide_tile
 
         assert size(0.1, 0.1 * narrow / wide) in (9 * wide, 10 * wide)
         assert size(0.1, 60) == narrow < wide == size(60, 0.1)
+
+
+class Heavy(Drift):
+    def step(self, position, t, rng):
+        return position + self.speed + rng.normal(4096).mean()
+
+
+def test_a_few_heavy_runs_still_reach_every_core(monkeypatch):
+    arguments = {"speed": [0.0, 1.0], "rounds": 3, "device": "cpu"}
+    many = jc.trajectories(Heavy(), seeds=40, **arguments)["position"]
+    monkeypatch.setattr(hardware, "_cores", lambda: 2)
+    request = Request.parse(1, rounds=3, seeds=12, device="cpu")
+    chunks = plan.build([[Heavy(0), Heavy(1)]], request, reduce=True).chunks
+    assert [(chunk.cells, chunk.kernel.seeds) for chunk in chunks] == [([0], 16), ([1], 16)]
+    few = jc.sweep(Heavy(), seeds=12, **arguments)["position"]
+    xr.testing.assert_allclose(few, many.isel(seed=slice(12)).mean("seed"), atol=1e-6)
+
+
+def test_a_compiler_option_that_xla_has_dropped_costs_only_speed(monkeypatch):
+    monkeypatch.setitem(compiler.OPTIONS["cpu"], "xla_cpu_renamed_upstream", True)
+    kernel.compile_for.cache_clear()
+    result = jc.sweep(Drift(1.0), rounds=3, seeds=500, device="cpu")
+    assert worst_z(result, "position") < LIMIT
+
+
+class Counter(jc.Process):
+    """Counts on from ``first``, where float32 has run out of digits."""
+
+    first: int = 2**24
+
+    def start(self, rng):
+        return jnp.int32(self.first + 1)
+
+    def step(self, count, t, rng):
+        return count + 1
+
+    def observe(self, count, t):
+        return {"count": count}
+
+
+def test_integer_metrics_keep_every_digit():
+    sizes, expected = {"rounds": 3, "seeds": 20}, [2**24 + 1, 2**24 + 2, 2**24 + 3]
+    assert jc.sweep(Counter(), **sizes)["count"].values.tolist() == expected
+    assert jc.compare(Counter(2**24 + 1), Counter(), **sizes)["count"].values.tolist() == [1] * 3
 
 
 HOST = """
@@ -100,7 +116,7 @@ def test_two_hosts_give_what_one_does_and_only_the_first_writes(tmp_path):
     finally:
         for host in hosts:
             host.kill()
-    alone = jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10**9, abs_se=0.02)
+    alone = jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10**9, abs_se=0.02, device="cpu")
     assert sorted(os.listdir(tmp_path)) == ["all.nc", "all.nc.0", "all.nc.1"]
     for path in tmp_path.iterdir():
         xr.testing.assert_allclose(jc.load(path), alone, rtol=1e-5, atol=1e-6)

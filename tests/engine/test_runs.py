@@ -7,10 +7,7 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import kernel, plan, workers
-from jaxcollapse.engine.grid import build as build_grid
-from jaxcollapse.engine.request import Request
-from jaxcollapse.xla import hardware
+from jaxcollapse.engine import kernel, workers
 
 ALPHAS = [0.3, 0.5, 0.55, 0.9]
 PROCESSES = {
@@ -21,22 +18,6 @@ PROCESSES = {
     "erm": jc.RecursiveLearning(n=6, ties="random"),
 }
 each_process = pytest.mark.parametrize("process", PROCESSES.values(), ids=list(PROCESSES))
-
-# One for each built-in kernel. These are only lowered, which costs far less than compiling.
-BUILT_IN = PROCESSES | {
-    "vector": jc.MeanEstimation(covariance=np.eye(3) + 1, with_covariance=True, schedule="ramp:9"),
-    "matrix": jc.MeanEstimation(weighting=np.eye(100), noise="laplace"),
-    "wide window": jc.MeanEstimation(weighting="window:50", n=10**6),
-    "gaussian refit": jc.GaussianRefit(n=10, d=13, workflow="subsample"),
-    "categorical refit": jc.CategoricalRefit(n=10, probabilities="zipf:20"),
-    "regression refit": jc.RegressionRefit(n=20, d=2),
-    "threshold erm": jc.RecursiveLearning(n=10, problem="threshold", ties="random"),
-    "finite certified": jc.RecursiveLearning(n=10, problem="intervals:9", learner="certified"),
-    "explore": jc.RecursiveLearning(n=10, problem="threshold", learner="explore"),
-    "disagreement": jc.RecursiveLearning(n=1000, problem="intervals:9", learner="disagreement"),
-    "final-round": jc.RecursiveLearning(n=10, learner="final-round", with_empirical=True),
-}
-H100 = hardware.Platform("gpu", 1024, 60 * 2**30)
 
 
 def runs(process, **arguments):
@@ -75,7 +56,7 @@ def test_sweep_reduces_the_runs_that_trajectories_gives():
 @pytest.mark.parametrize(
     "process", [jc.RandomWalk(), jc.RecursiveLearning(n=13)], ids=["walk", "erm"]
 )
-def test_a_census_counts_the_same_runs(process):
+def test_an_event_histogram_counts_the_same_runs(process):
     """At n = 13, about half of the tiles hold a seed that does not just switch once."""
     record = [*range(process.first_round, 40), 127, 128, 129, 4094, 4095, 4096, 4097, 5000]
     arguments = {"alpha": [0, 0.5, 0.55, 1], "rounds": 5000, "seeds": 16_001, "record": record}
@@ -112,28 +93,3 @@ def test_float64_gives_the_same_runs_and_leaves_jax_alone():
     assert_same(single, double)
     assert (double.values != double.values.astype(np.float32)).any()
     assert not jax.config.jax_enable_x64
-
-
-@each_process
-@pytest.mark.skipif("jax.default_backend() == 'cpu'", reason="needs a GPU or a TPU")
-def test_a_seed_gives_the_same_run_on_an_accelerator_as_on_the_cpu(process):
-    here, there = (runs(process, rounds=200, device=device) for device in (None, "cpu"))
-    same = np.isclose(np.sqrt(here), np.sqrt(there), atol=2e-5).all(axis=(0, 1))
-    assert same.mean() > 0.995  # Rounding can tip a discrete outcome in a rare seed.
-
-
-@pytest.mark.parametrize("process", BUILT_IN.values(), ids=list(BUILT_IN))
-def test_kernels_lower_for_accelerators_in_float32(process, monkeypatch):
-    monkeypatch.setattr(hardware, "describe", lambda devices: hardware.Hardware(devices, H100))
-    request = Request.parse(
-        process.first_round, rounds=100 + 900 * (process is BUILT_IN["mean"]), seeds=10**8
-    )
-    sides = build_grid(process, {"alpha": np.linspace(0, 1, 32)}).sides
-    chunk = plan.build(sides, request, reduce=True).chunks[0]
-    carry = chunk.kernel.empty_carry(chunk.arguments)
-    assert sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(carry)) < H100.memory / 8
-    piece = np.zeros(7 + chunk.kernel.capacity, np.uint32)
-    export = jax.export.export(jax.jit(chunk.kernel.run), platforms=["cuda", "tpu"])
-    text = export(chunk.arguments, piece, carry).mlir_module()
-    assert "f64" not in text and "callback" not in text
-    assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
