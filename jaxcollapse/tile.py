@@ -19,7 +19,7 @@ from .random.streams import Draw, Streams
 from .random.unrolled import UnrolledDraws
 from .runs import start_run, step_run
 from .xla import unrolled
-from .xla.fusion import cells_innermost, cond_in_place
+from .xla.fusion import cells_innermost, cond_in_place, opaque_zero
 from .xla.hardware import Platform
 
 BLOCK = 32
@@ -124,6 +124,10 @@ class Tile:
 
     def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(process, *arguments)`` for each cell, along the first axis."""
+        if self.cells == 1 and not self.platform.is_cpu:
+            # XLA does not fuse across the reshapes that an axis of length 1 would bring.
+            result = function(self.only_cell, *jax.tree.map(lambda x: x[0], arguments))
+            return jax.tree.map(lambda x: jnp.asarray(x)[None], result)
         return jax.vmap(lambda own, *rest: function(self._cell(own), *rest), axis_size=self.cells)(
             self._own, *arguments
         )
@@ -251,20 +255,24 @@ class Tile:
         return cond_in_place(t0 < t1, play, states)
 
     def _unrolled_steps(self, states: Any, t0: Array, t1: Array) -> Any:
-        def step(process: Any, states: Any, draws: list[Array], t: Array) -> Any:
-            run = partial(step_run, process, like=self._spec.state)
-            return jax.vmap(run, (-1, None, -1), -1, axis_size=self.seeds)(states, t, draws)
+        # Giving each cell or seed its own copy of t keeps the work on it in the fusion.
+        def step_seeds(process: Any, states: Any, t: Array, draws: list[Array]) -> Any:
+            run = partial(step_run, process, like=self.spec.state)
+            axes = -1, -1 if t.ndim else None, -1
+            return jax.vmap(run, axes, -1, axis_size=self.seeds)(states, t, draws)
 
-        def step_cells(states: Any, draws: list[Array], t: Array) -> Any:
-            return self.map_cells(partial(step, t=t), states, draws)
+        def step(states: Any, draws: list[Array], t: Array) -> Any:
+            if self.cells > 1:
+                t += opaque_zero((self.cells,), np.int32)
+                return self.map_cells(step_seeds, states, t, draws)
+            t += opaque_zero((self.seeds,), np.int32)
+            return step_seeds(self.only_cell, states, t, draws)
 
         draws = UnrolledDraws(self.streams, self.step_draws, self.block, self.cells)
-        advance = partial(unrolled.advance, draws=draws, block=self._spec.unroll, t0=t0, t1=t1)
+        advance = partial(unrolled.advance, step, draws=draws, block=self.spec.unroll, t0=t0, t1=t1)
         if self.cells > 1:
-            return advance(step_cells, states, lay_out=cells_innermost)
-        # XLA does not fuse across the reshapes that an axis of length 1 would bring.
-        states = advance(partial(step, self.only_cell), jax.tree.map(lambda x: x[0], states))
-        return jax.tree.map(lambda x: x[None], states)
+            return advance(states, lay_out=cells_innermost)
+        return self.map_cells(lambda _, states: advance(states), states)
 
     def _in_turn(self, function: Callable[..., Any], states: Any, draws: Any, axes: Any) -> Any:
         def move(tree: Any, how: Callable[[Array, int], Array]) -> Any:

@@ -20,6 +20,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "xla_cpu_experimental_ynn_fusion_type": "",
     },
     "gpu": {
+        # Timing candidates slows compiling, and would let rounding differ between two processes.
+        "xla_gpu_autotune_level": 0,
         # XLA's default list, and WHILE: a whole loop is one CUDA graph, with no wait for the host.
         "xla_gpu_enable_command_buffer": (
             "CONDITIONAL,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,FUSION,WHILE"

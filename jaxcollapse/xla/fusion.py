@@ -4,7 +4,6 @@ None of these changes a result beyond rounding, so a reader can take each for it
 """
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import Any
 
 import jax
@@ -14,6 +13,8 @@ from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
 from .compiler import for_cpu
+
+_ROWS_PER_THREAD = 16
 
 
 def fuse(*arrays: Any) -> tuple[Array, ...]:
@@ -50,15 +51,21 @@ def reduce_rows(
     """
     units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
     *leading, rows, columns = arrays[0].shape
-    factors = repeat(8) if for_cpu() else iter([16])
-    while rows > 1:
-        rows //= (factor := min(next(factors, rows), rows))
-        arrays = lax.reduce(
-            tuple(x.reshape(*leading, factor, rows * columns) for x in arrays),
+
+    def fold(arrays: Sequence[Array], *shape: int) -> Sequence[Array]:
+        return lax.reduce(
+            tuple(x.reshape(*leading, *shape) for x in arrays),
             units,
             lambda a, b: tuple(operation(x, y) for operation, x, y in zip(operations, a, b)),
             [len(leading)],
         )
+
+    if not for_cpu():
+        first = min(_ROWS_PER_THREAD, rows)
+        return fold(fold(arrays, first, rows // first, columns), rows // first, columns)
+    while rows > 1:
+        rows //= (factor := min(8, rows))
+        arrays = fold(arrays, factor, rows * columns)
     return [x.reshape(*leading, columns) for x in arrays]
 
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .fusion import opaque_zero
+from .fusion import opaque_zero, zero_from
 
 GROUP = 4
 """Rounds that one call of the generator serves, and the length of the shortest block."""
@@ -76,7 +76,9 @@ def row_for_cells(rows: Array, k: Array, cells: int) -> Array:
 
 
 def _select(flags: Array, bit: Array, new: Any, old: Any) -> Any:
+    """``new`` if the bit is set. The test seems to depend on ``old``, so it stays in its fusion."""
+
     def one(new: Array, old: Array) -> Array:
-        return jnp.where((flags + opaque_zero(new.shape, np.uint32)) & bit != 0, new, old)
+        return jnp.where((flags + zero_from(old.astype(np.uint32))) & bit != 0, new, old)
 
     return jax.tree.map(one, new, old)

@@ -25,11 +25,15 @@ class OneByOne(Shortcut):
         return max(1, min(8, 1024 // self.size)), min(2048, 2**16 // self.size)
 
     def start(self, tile: Tile) -> Any:
-        return tile.arrange(tile.start().states), _draws(tile, jnp.int32(2))
+        # A CPU draws a round ahead, which keeps the draws out of the step's many fusions.
+        ahead = _draws(tile, jnp.int32(2)) if tile.platform.is_cpu else None
+        return tile.arrange(tile.start().states), ahead
 
     def advance(self, carry: Any, t0: Array, t1: Array, tile: Tile) -> Any:
         def one_round(t: Array, carry: Any) -> Any:
             states, draws = carry
+            if draws is None:
+                return tile.step(states, t, _draws(tile, t)), None
             return tile.step(states, t, draws), _draws(tile, t + 1)
 
         return lax.fori_loop(t0 + 1, t1 + 1, one_round, carry)
