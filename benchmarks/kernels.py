@@ -68,6 +68,10 @@ def _learning(problem: str, learner: str, **fields: Any) -> Case:
     return Case(jc.RecursiveLearning(problem=problem, learner=learner, **{"n": 10} | fields))
 
 
+def _within_two(examples: Any, synthetic: Any, params: Any, rng: jc.Rng) -> Any:
+    return abs(examples) < 2
+
+
 def _squared_error(params: Any, example: Any) -> Any:
     return jnp.sum((example - params) ** 2)
 
@@ -107,7 +111,7 @@ def cases() -> dict[str, Case]:
         "Regression": Case(jc.RegressionRefit(n=20, d=2), 0.7),
         "Poisson": _retrained(models.Poisson()),
         "Exponential": _retrained(models.Exponential(), workflow="accumulate", source="all"),
-        "Location": _retrained(models.Location("median"), filter="detector:0.9:0.1"),
+        "Location": _retrained(models.Location("median"), filter=_within_two),
         "Empirical": _retrained(models.Empirical()),
         "KernelDensity": _retrained(models.KernelDensity(held_out=50)),
         "GaussianMixture": _retrained(models.GaussianMixture(iterations=3)),
