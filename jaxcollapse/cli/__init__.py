@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import commands, own, reproduce, stored  # noqa: F401  Each adds its commands.
+from . import commands, own, reproduce, retrain, stored  # noqa: F401  They add the commands.
 from .app import app
 
 

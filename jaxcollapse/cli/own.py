@@ -1,6 +1,5 @@
 """``jaxcollapse run FILE:CLASS``: a sweep of the user's own process or model."""
 
-import dataclasses
 import importlib.util
 import inspect
 import re
@@ -15,9 +14,7 @@ import jaxcollapse as jc
 
 from . import values
 from .app import PASS_UNKNOWN, Field, app, new_app, sweep_command
-
-_READERS = {"Array|ndarray": values.scalars, "float": values.numbers, "int": values.integers}
-_READERS |= {"bool": bool, "str": values.strings}  # type: ignore[dict-item]
+from .retrain import LOOP
 
 
 @app.command(context_settings=PASS_UNKNOWN, add_help_option=False)
@@ -41,10 +38,9 @@ def run(
     if not source or not name.isidentifier():
         raise ValueError(f"run needs FILE:CLASS first, such as blend.py:Blend; got {target!r}.")
     try:
-        process, inner = _process(_load(source, name), target), new_app()
-        summary = (type(process).__doc__ or "").split("\n\n")[0]
-        defaults = {"rounds": "100", "seeds": "1e4", "help": summary}
-        sweep_command(target, lambda: process, _fields(process), app=inner, **defaults)
+        process, fields, summary = _process(_load(source, name), target)
+        inner, defaults = new_app(), {"rounds": "100", "seeds": "1e4", "help": summary}
+        sweep_command(target, lambda: process, fields, app=inner, **defaults)
         command = typer.main.get_command(inner)
         status = command.main(context.args, f"jaxcollapse run {target}", standalone_mode=False)
     except Exception as error:
@@ -81,34 +77,42 @@ def _load(source: str, name: str) -> Any:
     return getattr(module, name)
 
 
-def _process(found: Any, target: str) -> Any:
+def _process(found: Any, target: str) -> tuple[Any, dict[str, Field], str]:
+    """What to sweep, its options, and a line about it."""
     part = found() if isinstance(found, type) and issubclass(found, jc.Part) else found
-    if not isinstance(part, jc.Process):
-        raise TypeError(f"{target} must be a subclass or an instance of jc.Process.")
-    return part
+    if isinstance(part, dict) and part and all(isinstance(p, jc.Process) for p in part.values()):
+        fields = {name: field for case in part.values() for name, field in _fields(case).items()}
+        return part, fields, f"The cases {', '.join(map(str, part))}."
+    summary = (type(part).__doc__ or "").split("\n\n")[0]
+    if isinstance(part, jc.Model):
+        return jc.Retraining(part), _fields(part) | LOOP, summary
+    if isinstance(part, jc.Process):
+        return part, _fields(part), summary
+    raise TypeError(
+        f"{target} must be a subclass or an instance of jc.Process or jc.Model, or a dict of "
+        "processes."
+    )
 
 
 def _fields(part: Any) -> dict[str, Field]:
     """An option for each field of a part and of the parts in it. The outermost field wins."""
+    import numpy as np
+
+    from jaxcollapse.fields import REQUIRED, takes
+    from jaxcollapse.parts import settings
+
+    readers: dict[type, Any] = {np.ndarray: values.scalars, float: values.numbers}
+    readers |= {int: values.integers, bool: bool, str: values.strings}
+    docs = "\n".join(inspect.getdoc(base) or "" for base in type(part).__mro__)
     own: dict[str, Field] = {}
     inner: dict[str, Field] = {}
-    docs = "\n".join(inspect.getdoc(base) or "" for base in type(part).__mro__)
-    for field in dataclasses.fields(part):
-        if not field.init:
-            continue
-        value = getattr(part, field.name)
-        kinds = (
-            read for kind, read in _READERS.items() if re.search(rf"\b({kind})", str(field.type))
-        )
-        entry = re.search(rf"^    {field.name}: (.*(?:\n {{8}}.*)*)", docs, re.MULTILINE)
-        help = f"{entry[1] if entry else ''} [{_default(value)}]".replace("``", "")
-        own[field.name] = Field(next(kinds, values.guess), " ".join(help.split()))
+    for name, value in settings(part).items():
+        field = part.__dataclass_fields__[name]
+        read = next((readers[kind] for kind in readers if takes(field, kind)), values.guess)
+        entry = re.search(rf"^    {name}: (.*(?:\n {{8}}.*)*)", docs, re.MULTILINE)
+        default = "required" if value is REQUIRED else f"default: {str(value)[:40]}"
+        help = f"{entry[1] if entry else ''} [{default}]".replace("``", "")
+        own[name] = Field(read, " ".join(help.split()))
         if isinstance(value, jc.Part):
             inner |= _fields(value)
-    return own | inner | own
-
-
-def _default(value: Any) -> str:
-    from jaxcollapse.parts import REQUIRED
-
-    return "required" if value is REQUIRED else f"default: {str(value)[:40]}"
+    return own | {name: field for name, field in inner.items() if name not in own}
