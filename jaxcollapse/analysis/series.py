@@ -7,12 +7,13 @@ no field's can be.
 
 from __future__ import annotations
 
-import json
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxcollapse import checks
+from jaxcollapse.results import metrics_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,16 +26,10 @@ _DISTRIBUTIONS = {QUANTILE: "_quantile", HISTOGRAM: "_histogram"}
 
 def quantities(result: xr.Dataset) -> list[str]:
     """The metrics in a result, the main one first, and then their quantiles and histograms."""
-    if "metrics" not in getattr(result, "attrs", ()):
-        raise TypeError(
-            "result must come from jc.sweep or jc.derive, or be a selection of one; got a "
-            f"{type(result).__name__} without its attributes."
-        )
-    metrics = json.loads(result.attrs["metrics"])
-    names = metrics + [name + suffix for name in metrics for suffix in _DISTRIBUTIONS.values()]
-    if not (found := [name for name in dict.fromkeys(names) if name in result]):
-        raise ValueError(f"The result has none of its metrics left: {', '.join(metrics)}.")
-    return found
+    if not (metrics := metrics_of(result)):
+        raise ValueError(f"The selection has none of the metrics {result.attrs['metrics']}.")
+    extras = (name + suffix for name in metrics for suffix in _DISTRIBUTIONS.values())
+    return list(dict.fromkeys([*metrics, *(name for name in extras if name in result)]))
 
 
 def of_metric(result: xr.Dataset, metric: str) -> xr.Dataset:
@@ -46,12 +41,19 @@ def of_metric(result: xr.Dataset, metric: str) -> xr.Dataset:
             names[GUIDE + variable.attrs.get("long_name", name)] = str(name)
     names = {name: key for key, name in names.items() if name in result.data_vars}
     series = result[list(names)].rename_vars(names)
-    return series.assign({ESTIMATE: _named(series[ESTIMATE], metric)})
+    label = series[ESTIMATE].attrs.get("long_name", metric)
+    # A label such as "error, E L(fₜ)" names a mean, and would be wrong for single runs.
+    of_runs = f"{metric} of one run" if re.search(r"\bE[ ‖]|^mean of", label) else label
+    if HISTOGRAM in series:
+        series[HISTOGRAM] = series[HISTOGRAM].assign_attrs(long_name=of_runs)
+    label = of_runs if "seed" in series.coords else label
+    return series.assign({ESTIMATE: series[ESTIMATE].assign_attrs(long_name=label)})
 
 
 def of_array(array: xr.DataArray) -> xr.Dataset:
     """An array, with its coordinates ``se``, ``low``, ``high`` and ``exact`` if it has them."""
-    series = _named(array, str(array.name or "")).to_dataset(name=ESTIMATE)
+    label = array.attrs.get("long_name", str(array.name or ""))
+    series = array.assign_attrs(long_name=label).to_dataset(name=ESTIMATE)
     names = {"se": SE, "low": LOW, "high": HIGH}
     names = names if names.keys() <= array.coords.keys() - array.dims else {}
     names |= {"exact": EXACT} if "exact" in array.coords else {}
@@ -66,7 +68,3 @@ def seeds_text(series: xr.Dataset) -> str:
         return ""
     ends = dict.fromkeys(f"{int(end(counts)):,}" for end in (np.min, np.max))
     return f"{' to '.join(ends)} seeds"
-
-
-def _named(array: xr.DataArray, name: str) -> xr.DataArray:
-    return array.assign_attrs(long_name=array.attrs.get("long_name", name))

@@ -24,10 +24,6 @@ _COLUMNS = ("t", "metric", *_VALUES, "seeds")
 _MOST_ROWS = 60
 
 
-def metrics_of(result: xr.Dataset) -> list[str]:
-    return [name for name in quantities(result) if name in json.loads(result.attrs["metrics"])]
-
-
 def status(result: xr.Dataset) -> str:
     """A sentence for a sweep that is unfinished or had a target; else empty."""
     attrs = result.attrs
@@ -89,18 +85,19 @@ def write_table(result: xr.Dataset, file: TextIO) -> None:
         console.print(text(line))
     for title, series, swept in _summaries(result):
         table = Table(*map(text, swept), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in ("estimate", "95% interval", "exact", "z"):
+        headings = ["estimate", "95% interval", "exact", "z"][: 4 if LOW in series else 1]
+        for heading in headings:
             table.add_column(heading, justify="right")
         for place, values in itertools.islice(_entries(series), _MOST_ROWS):
             estimate, _, low, high, exact = (values.get(name, math.nan) for name in _VALUES)
             z = distance(estimate, low, high, exact) if "low" in values else math.nan
-            table.add_row(
-                *(text(place[name]) for name in swept),
+            numbers = (
                 f"{estimate:.5g}",
                 "-" if math.isnan(low) else f"[{low:.5g}, {high:.5g}]",
                 "-" if math.isnan(exact) else f"{exact:.5g}",
                 "-" if math.isnan(z) else f"{z:+.1f}",
             )
+            table.add_row(*(text(place[name]) for name in swept), *numbers[: len(headings)])
         console.print("", text(title), table, sep="\n")
         if (hidden := series[ESTIMATE].size - _MOST_ROWS) > 0:
             console.print(f"... and {hidden:,} more. --format csv lists them all.")

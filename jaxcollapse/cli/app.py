@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 import jaxcollapse as jc
+from jaxcollapse.results import metrics_of
 
 from . import options as o
 from . import values
@@ -65,10 +66,11 @@ def sweep_command(
 
     def command(context: typer.Context, **given: Any) -> None:
         output = Output([given["out"]], **{k: given.pop(k) for k in o.OUTPUT})
+        histograms = dict(map(values.histogram, given.pop("histogram") or ()))
         process = build(*(given.pop(k) for k in arguments))
         names = {option: field for field, option in spelling.items()}
         given = {names.get(k, k): value for k, value in given.items() if value is not None}
-        _sweep(process, given | values.undeclared(context.args), output)
+        _sweep(process, given | values.undeclared(context.args), histograms, output)
 
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     o.declare(
@@ -87,9 +89,13 @@ def _annotation(name: str, field: Field) -> Any:
     return o.option(field.read, "LIST", field.help)
 
 
-def _sweep(process: Any, arguments: dict[str, Any], output: Output) -> None:
+def _sweep(process: Any, arguments: dict[str, Any], histograms: dict, output: Output) -> None:
     from jaxcollapse.api.sweep import preview
 
+    if "" in histograms:  # No metric was named, which means the main one.
+        histograms[metrics_of(preview(process, **arguments))[0]] = histograms.pop("")
+    if histograms:
+        arguments["histogram"] = histograms
     if output.depends_on_result:
         output.check(preview(process, **arguments))
     try:

@@ -36,6 +36,14 @@ def declare(
 
 Rounds = option(values.integer, "N", "The last round.")
 Seeds = option(values.seeds, "N|A:B", "How many runs, or a range without its end.")
+SameCode = flag("--same-code", "Vouch that your edited code computes what it did for the file.")
+Histograms = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[METRIC=]EDGES",
+        help="Also give the share of runs in each bin: mse=log:1e-4:10:51. It can be repeated.",
+    ),
+]
 
 
 def _optional(read: Any, metavar: str, help: str) -> tuple[Any, None]:
@@ -45,10 +53,14 @@ def _optional(read: Any, metavar: str, help: str) -> tuple[Any, None]:
 SWEEP = {
     "record": _optional(values.record, "LIST|all", "Rounds to report; else about 50 log-spaced."),
     "epsilon": _optional(values.number_list, "LIST", "Also give P(main metric > epsilon)."),
+    "quantiles": _optional(values.number_list, "LIST", "Also give these quantiles over seeds."),
+    "histogram": (Histograms, None),
+    "target": _optional(None, "NAME", "The metric that --rel-se and --abs-se apply to."),
     "rel_se": _optional(values.number, "X", "Stop at this relative error; --seeds is the cap."),
     "abs_se": _optional(values.number, "X", "Stop at this absolute standard error."),
     "out": _optional(None, "FILE", "Store finished seeds in a NetCDF file, or resume it."),
     "overwrite": (flag("--overwrite", "Start afresh, and replace --out."), False),
+    "same_code": (SameCode, False),
     "key": (option(values.integer, "N", "Selects the randomness; 64 bits."), "0"),
     "exact": (flag("--exact/--no-exact", "Compute the exact values."), True),
     "device": _optional(values.word, "NAME", "cpu, gpu or tpu. By default, the best."),

@@ -109,6 +109,8 @@ def _fields(part: Any) -> dict[str, Field]:
     for name, value in settings(part).items():
         field = part.__dataclass_fields__[name]
         read = next((readers[kind] for kind in readers if takes(field, kind)), values.guess)
+        if isinstance(part, jc.Retraining) and name in ("distort", "filter"):
+            read = LOOP[name].read
         entry = re.search(rf"^    {name}: (.*(?:\n {{8}}.*)*)", docs, re.MULTILINE)
         default = "required" if value is REQUIRED else f"default: {str(value)[:40]}"
         help = f"{entry[1] if entry else ''} [{default}]".replace("``", "")

@@ -29,7 +29,7 @@ def merge(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files that --out wrote.")],
     **options: Any,
 ) -> None:
-    """Join results of one experiment that cover different seeds."""
+    """Join results of one experiment that cover different seeds or cells."""
     merging = {name: options.pop(name) for name in _MERGE}
     output = Output([*files, merging["out"]], **options)
     if output.depends_on_result:  # Before --out is written.
@@ -41,6 +41,7 @@ def merge(
 _MERGE = {
     "out": (o.option(None, "FILE", "Store the merged result."), None),
     "overwrite": (o.flag("--overwrite", "Let --out replace a file."), False),
+    "same_code": (o.SameCode, False),
 }
 
 for _command, _options in (show, o.OUTPUT), (merge, _MERGE | o.OUTPUT):

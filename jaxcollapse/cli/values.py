@@ -121,6 +121,15 @@ def names(name: str, text: str) -> Any:
     return _one_or_many(_items(name, text.lower()))
 
 
+def histogram(text: str) -> tuple[str, list[float]]:
+    """A metric's name, or none, and the edges of its bins, which may start or end at infinity."""
+    metric, _, edges = text.rpartition("=")
+    found: list[float] = []
+    for item in _items("histogram", edges):
+        found += [float(item)] if item in ("inf", "-inf") else number_list("histogram", item)
+    return metric.strip(), found
+
+
 def word(name: str, text: str) -> str:
     return text.strip().lower()
 

@@ -109,7 +109,7 @@ EXPERIMENTS = {
     "epochs": _learning(
         "threshold:0.1",
         FromEpoch(constants="proof"),
-        1024,
+        512,
         alpha=0.8,
         n=100,
         epoch=EPOCHS,

@@ -13,7 +13,9 @@ from .figures import draw
 
 
 def _slopes(result: xr.Dataset) -> str:
-    return " and ".join(f"${slope:.2f}$" for slope in fit_slope(result).values.ravel())
+    slopes = fit_slope(result)
+    pairs = zip(slopes.values.ravel(), slopes["se"].values.ravel())
+    return " and ".join(rf"${slope:.3f} \pm {se:.3f}$" for slope, se in pairs)
 
 
 @claim(

@@ -7,6 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxcollapse import exact
+from jaxcollapse.analysis.derived import derive
+from jaxcollapse.analysis.slopes import fit_slope
 
 from .checks import Finding, agrees, at_least, at_most, beats, claim, exceeds, fact
 from .figures import divided, draw
@@ -97,6 +99,36 @@ def theorem_2(ax: Axes, mean: xr.Dataset) -> Finding:
     )
 
 
+@claim(
+    "The phase change",
+    r"Under uniform weights, $V_t$ falls with the exponent $\max(-1,\,2\alpha - 2)$.",
+    "mean",
+)
+def phase_change(ax: Axes, mean: xr.Dataset) -> Finding:
+    r"""The slopes are fitted from round 100 to round 10,000, where the corner is still rounded. At
+    $\alpha = 1/2$ the rate is $\log(t)/t$, and not the $1/t$ of the paper's text.
+    """
+    uniform = mean.sel(weighting="uniform")
+    slope, limit = fit_slope(uniform), np.maximum(-1, 2 * mean["alpha"] - 2)
+    theory = fit_slope(uniform, metric="mse_exact").reset_coords(drop=True)
+    guides = {"max(−1, 2α − 2)": limit}
+    draw(ax, slope.assign_coords(exact=theory), "weighting", hue=None, guides=guides)
+    fitted = slope.reset_coords().rename(low="slope_low", high="slope_high")
+    far = fitted.where(abs(fitted["alpha"] - 0.5) >= 0.25, drop=True)
+    half = uniform.sel(alpha=0.5, t=slice(1000, None))
+    logarithmic = (np.log(half["t"]) + 1.0173) / half["t"]
+    return Finding(
+        [
+            agrees("Each slope is that of Theorem 1's formula", fitted, "slope", theory),
+            at_least("None is below the limit", fitted, "slope", limit),
+            at_most(r"For $|\alpha - 1/2| \geq 1/4$ it is within 0.02", far, "slope", limit + 0.02),
+            agrees(
+                r"At $\alpha = 1/2$, $t\,V_t \approx \log(t) + 1.0173$", half, "mse", logarithmic
+            ),
+        ]
+    )
+
+
 @claim("Theorem 3", r"No weighting has $V_t = o(1/t)$, at any $\alpha$.", "mean")
 def theorem_3(ax: Axes, mean: xr.Dataset) -> Finding:
     """A run can only try some weightings. The first open question below gives the exact floor."""
@@ -130,11 +162,16 @@ def theorem_4(ax: Axes, mean: xr.Dataset) -> Finding:
     r"""$\alpha^*$ rises with $t$ towards 0.8335, and crosses mark it. Below it $\hat{w}$ is worse,
     and it never has a better exponent. The figures call these weights "anchored".
     """
+
+    def relative(variance: xr.DataArray) -> xr.DataArray:
+        return variance.sel(weighting="anchored") / variance.sel(weighting="uniform")
+
     shown = mean.sel(t=[10, 100, 10_000], alpha=slice(0, 0.9))
-    label = "variance under ŵ, relative to uniform weights"
-    divisor = shown["mse_exact"].sel(weighting="uniform", drop=True)
-    ratio = divided(shown.sel(weighting="anchored"), "mse", divisor, label)
-    theory = shown["mse_exact"].sel(weighting="anchored") / divisor
+    ratio = derive(shown, lambda estimates: relative(estimates["mse"]))
+    ratio, theory = (
+        ratio.rename("variance under ŵ, relative to uniform"),
+        relative(shown["mse_exact"]),
+    )
     draw(ax, ratio.assign_coords(exact=theory), x="alpha", hue="t", guides={"equal": 1})
     ax.plot([exact.alpha_star(t) for t in shown["t"].values], [1, 1, 1], "rx")
     anchored, uniform = (mean.sel(weighting=w, t=10_000) for w in ("anchored", "uniform"))
@@ -221,6 +258,6 @@ def best_estimator(ax: Axes, mean: xr.Dataset) -> Finding:
 
 
 CLAIMS = (
-    *(remark_1, theorem_1, remark_2, theorem_2, theorem_3, remark_3, theorem_4),
-    *(proposition_1, proposition_2, best_estimator),
+    *(remark_1, theorem_1, remark_2, theorem_2, phase_change, theorem_3, remark_3),
+    *(theorem_4, proposition_1, proposition_2, best_estimator),
 )

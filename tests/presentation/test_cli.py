@@ -7,6 +7,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import chi2
 
 import jaxcollapse as jc
 from jaxcollapse.cli import main, values
@@ -59,6 +60,10 @@ def test_csv_and_json_hold_what_python_gives(capsys):
         ("walk --seeds 1e12 --plot a.png --hue beta", "--hue must be one of alpha, t"),
         ("walk --seeds 1e12 --x alpha", "--x arranges a figure. Add --plot FILE."),
         ("walk --seeds 1e12 --plot a.png --alpha 0:1:40 --col alpha", "40 panels"),
+        ("retrain --model forest", "--model must be one of categorical, "),
+        ("retrain --filter detector:1:0:0:0", "is written detector:HIT_RATE:FALSE_ALARM_RATE"),
+        ("walk --histogram speed=0:1:3", "--histogram must be one of survival"),
+        ("walk --target speed --rel-se 0.1", "--target must be one of survival"),
         ("run blend", "run needs FILE:CLASS"),
         ("run missing.py:Blend", "'missing.py' does not exist"),
         ("run jaxcollapse:sweep", "must be a subclass or an instance of jc.Process"),
@@ -167,3 +172,52 @@ def test_running_your_own_process(capsys, tmp_path, monkeypatch):
 def test_fields_that_help_does_not_list_are_options_too(capsys):
     arguments = "mean --weighting last --schedule ramp:2 --duration=3,4 --rounds 5 --format json"
     assert {row["duration"] for row in json.loads(run(capsys, *arguments.split())[1])} == {3, 4}
+
+
+def test_distributions_and_targets(capsys):
+    arguments = "mean --alpha 0,0.9 --weighting uniform --rounds 100 --seeds 1000 --format json"
+    arguments += " --quantiles 0.5 --histogram 0,1,inf --target mse --rel-se 0.5"
+    rows = json.loads(run(capsys, *arguments.split())[1])
+    first = {(r["metric"], r["mse_bin_left"]): r for r in rows if (r["alpha"], r["t"]) == (0, 1)}
+    median, share = first["mse_quantile", None], first["mse_histogram", 0]["estimate"]
+    assert median["low"] < chi2(1).median() < median["high"] and median["level"] == 0.5
+    assert abs(share - chi2(1).cdf(1)) < 4 * (share * (1 - share) / 1000) ** 0.5
+
+
+MODEL = """
+import jaxcollapse as jc
+
+class Mean(jc.Model):
+    def truth(self):
+        return 0.0
+    def sample(self, params, n, rng):
+        return params + rng.normal(n)
+    def fit(self, examples, weights, previous, rng):
+        return weights @ examples
+    def observe(self, params):
+        return {"mse": params**2}
+"""
+
+
+def test_your_own_model_resumes_only_if_you_vouch_for_a_change(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    command = "run own_mean.py:Mean --workflow replace --n 4 --rounds 8 --out a.nc --format json"
+    (tmp_path / "own_mean.py").write_text(MODEL)
+    last = json.loads(run(capsys, *command.split(), "--seeds", "1000")[1])[-1]
+    assert abs(last["estimate"] - 8 / 4) < 4 * last["se"]
+    (tmp_path / "own_mean.py").write_text(MODEL.replace("params**2", "params * params"))
+    status, _, err = run(capsys, *command.split(), "--seeds", "2000")
+    assert status == 2 and "--same-code" in err
+    out = run(capsys, *command.split(), "--seeds", "2000", "--same-code")[1]
+    assert json.loads(out)[-1]["seeds"] == 2000
+
+
+def test_retrain_names_its_parts(capsys):
+    arguments = "retrain --model Gaussian:1:unbiased --distort none,scale-covariance:0.5 --n 10"
+    arguments += " --workflow replace --rounds 3 --record 3 --seeds 1000 --format json"
+    rows = json.loads(run(capsys, *arguments.split())[1])
+    variances = {row["distort"]: row for row in rows if row["metric"] == "fitted_variance"}
+    for name, expected in {"none": 1, "scale-covariance:0.5": 0.25}.items():
+        assert abs(variances[name]["estimate"] - expected) < 4 * variances[name]["se"]

@@ -10,6 +10,7 @@ from matplotlib.mathtext import MathTextParser
 
 import jaxcollapse as jc
 from jaxcollapse.analysis.labels import typeset
+from jaxcollapse.analysis.tables import rows
 
 ALPHA = r"$\alpha{}$"
 
@@ -154,3 +155,51 @@ def test_formulas_in_labels_are_typeset(label, expected):
 def test_any_label_can_be_drawn(label):
     if plt.matplotlib.cbook.is_math_text(text := typeset(label)):
         MathTextParser("path").parse(text)
+
+
+@pytest.fixture(scope="module")
+def spread():
+    options = {"quantiles": [0.9, 0.5, 0.1], "histogram": {"mse": [0, 0.01, 0.1, 1, np.inf]}}
+    return jc.sweep(jc.MeanEstimation(), alpha=[0.0, 0.9], rounds=100, seeds=1000, **options)
+
+
+def test_quantiles_make_a_fan(spread):
+    cell = spread.sel(alpha=0.9)
+    (ax,) = drawn(cell, hue="alpha").axes
+    assert entries(ax)[1:] == ["10% to 90% of runs", "median", "exact"]
+    outline = ax.collections[-1].get_paths()[0].vertices
+    assert set(outline[:, 1]) == set(cell["mse_quantile"].sel(level=[0.1, 0.9]).values.ravel())
+    assert ax.get_ylim()[0] < cell["mse_quantile"].min()
+
+
+def test_a_histogram_is_a_heat_map_over_rounds(spread):
+    _, right, bar = drawn(spread).axes
+    cell = spread["mse_histogram"].sel(alpha=0.9)
+    np.testing.assert_array_equal(right.collections[0].get_array(), cell.T)
+    np.testing.assert_allclose(right.collections[0].get_coordinates()[:4, 0, 1], [0, 0.01, 0.1, 1])
+    assert (right.get_ylabel(), bar.get_ylabel()) == ("mse of one run", "share of runs")
+    figure = drawn(spread.sel(alpha=0.9, t=100))
+    np.testing.assert_array_equal(figure.axes[0].patches[0].get_data().values, cell[-1])
+    assert "$t$ = 100" in figure.get_suptitle()
+
+
+def test_the_phase_diagram_has_its_band_and_guide(mean):
+    slope, paper = (
+        jc.fit_slope(mean.sel(weighting="uniform")),
+        np.maximum(-1, 2 * mean["alpha"] - 2),
+    )
+    (ax,) = drawn(slope, guides={"paper": paper}).axes
+    assert ax.get_xlabel() == ALPHA and entries(ax) == ["estimate", "paper"]
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert set(band) == {*slope["low"].values, *slope["high"].values}
+    np.testing.assert_array_equal(ax.lines[1].get_ydata(), paper)
+
+
+def test_each_cell_reports_its_own_seeds():
+    parts = [([0.0, 0.9], 1000), ([0.1, 0.5], 900)]
+    merged = jc.merge(jc.sweep(jc.MeanEstimation(), alpha=a, rounds=100, seeds=n) for a, n in parts)
+    figure = drawn(merged)
+    assert figure.get_suptitle().endswith("900 to 1,000 seeds")
+    assert f"{ALPHA} = 0.5 (900 seeds)" in entries(figure.axes[0])
+    assert drawn(merged.sel(alpha=0)).get_suptitle().endswith("; 1,000 seeds")
+    assert {(row["alpha"], row["seeds"]) for row in rows(merged)} >= {(0, 1000), (0.5, 900)}

@@ -16,10 +16,10 @@ def test_the_report_gives_every_verdict_with_its_figure_and_data(tmp_path, capsy
     expected = dict.fromkeys(["Theorem 2", "Proposition 1", "Proposition 2"], "corrected")
     expected |= {title: "partial" for title in verdicts if title.startswith("Open question")}
     assert {title: verdict for title, verdict in verdicts.items() if verdict != "holds"} == expected
-    assert len(verdicts) == 19
+    assert len(verdicts) == 20
 
     page = (tmp_path / "index.html").read_text(encoding="utf-8")
-    assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 19
+    assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 20
     text = re.sub("<.*?>", "", page.partition("<body>")[2], flags=re.DOTALL)
     assert not re.search(r"[$\\^]|&lt;su", text) and text.count("Settled in part") == 4
     summary = page.partition('id="summary"')[2].partition("</table>")[0]

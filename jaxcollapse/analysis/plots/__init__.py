@@ -62,7 +62,7 @@ def plot(
     figure: Any = axes[0].get_figure(root=True)
     swept, fixed = _single_fields(layout.series)
 
-    if layout.y or HISTOGRAM in layout.series:
+    if heat_map := bool(layout.y or HISTOGRAM in layout.series):
         heat_maps.draw(axes, layout)
     else:
         groups = [[panel] for panel in panels] if len(axes) == len(panels) else [panels]
@@ -75,10 +75,14 @@ def plot(
     if layout.facets and len(axes) == len(panels):
         for axis, panel in zip(axes, panels):
             size = style.preferred("axes.titlesize", "medium")
-            axis.set_title(style.caption(panel, layout.facets, "\n"), fontsize=size)
-    _legend(axes, outside=ax is None and len(axes) > 1)
+            title = style.part_caption(layout.series, panel, layout.facets, "\n")
+            axis.set_title(title, fontsize=size)
+    _legend(axes, outside=ax is None and (len(axes) > 1 or heat_map))
     if ax is None:
-        _title(figure, layout.series, [*swept, *fixed])
+        lone = [layout.x] * (
+            layout.series.sizes[layout.x] == 1 and layout.x in layout.series.coords
+        )
+        _title(figure, layout.series.squeeze(lone), [*swept, *fixed, *lone])
         for axis in axes:
             axis.label_outer()
     style.embed_truetype(figure)

@@ -47,7 +47,7 @@ def draw(ax: Axes, layout: Layout, panels: list[xr.Dataset], bars: bool, name: s
     for panel, marker in zip(panels, itertools.cycle(_MARKERS)):
         shared = {"marker": marker} if len(panels) > 1 else {}
         if shared:
-            keys[style.caption(panel, layout.facets)] = _dots() | shared
+            keys[style.part_caption(layout.series, panel, layout.facets)] = _dots() | shared
         for i, look in enumerate(looks):
             curve = panel.isel({layout.hue: i} if layout.hue else {}).transpose(layout.x, ...)
             look = look | shared | ({} if panel is panels[0] else {"label": None})
@@ -119,7 +119,8 @@ def _looks(ax: Axes, layout: Layout, name: str) -> list[dict[str, Any]]:
         if look["marker"] == "None":  # When colours repeat, the marker changes.
             repeats = sum(other["color"] == look["color"] for other in looks)
             look["marker"] = _MARKERS[repeats % len(_MARKERS)]
-        looks.append(look | {"label": style.caption(series.isel({hue: i}), [hue]) if hue else name})
+        label = style.part_caption(series, series.isel({hue: i}), [hue]) if hue else name
+        looks.append(look | {"label": label})
     return looks
 
 

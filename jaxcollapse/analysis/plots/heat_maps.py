@@ -16,7 +16,13 @@ def draw(axes: list[Axes], layout: Layout) -> None:
     """Draw each panel on its axes, with one colour bar for all."""
     series = layout.series
     name = ESTIMATE if layout.y else HISTOGRAM
-    label = style.text(series[ESTIMATE].attrs["long_name"])
+    label = style.text(series[name].attrs["long_name"])
+    if not layout.y and series.sizes[layout.x] == 1:  # One histogram a panel needs no colour.
+        for ax, panel in zip(axes, layout.panels):
+            edges = style.set_axis(ax, "x", "", _bin_edges(panel))
+            ax.stairs(panel[name].values.ravel(), edges, fill=True)
+            ax.set(xlabel=label, ylabel="share of runs")
+        return
     values = series[name].values
     log = style.wants_log(values, series[name].attrs.get("scale", "auto") if layout.y else "log")
     shown = values[np.isfinite(values) & (values > 0 if log else True)]

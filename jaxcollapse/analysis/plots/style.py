@@ -12,6 +12,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from jaxcollapse.analysis import labels
+from jaxcollapse.analysis.series import seeds_text
 
 MOST_IN_LEGEND = 8
 _DECADES = 30  # Values that span more than this factor get a logarithmic scale.
@@ -39,6 +40,14 @@ def caption(series: xr.Dataset, names: Iterable[str], separator: str = ", ") -> 
     """Such as "α = 0.5, n = 20", for coordinates that have one value."""
     pairs = ((dimension_label(k).removeprefix("round "), text(series[k].item())) for k in names)
     return separator.join(f"{name} = {value}" for name, value in pairs)
+
+
+def part_caption(
+    whole: xr.Dataset, part: xr.Dataset, dims: list[str], separator: str = ", "
+) -> str:
+    """The caption of a curve or a panel, with its seeds if they are not those of the whole."""
+    own = seeds_text(part)
+    return caption(part, dims, separator) + (f" ({own})" if own != seeds_text(whole) else "")
 
 
 def wants_log(values: np.ndarray, scale: str = "auto") -> bool:
