@@ -1,11 +1,12 @@
 """``jaxcollapse run FILE:CLASS``: a sweep of the user's own process or model."""
 
-import importlib.util
+import importlib
 import inspect
 import re
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -61,10 +62,11 @@ def _load(source: str, name: str) -> Any:
     sys.path.append(str(path.resolve().parent if is_file else Path.cwd()))
     try:
         if is_file:
-            spec: Any = importlib.util.spec_from_file_location(path.stem, path.resolve())
-            module = importlib.util.module_from_spec(spec)
+            module = ModuleType(path.stem)
+            module.__file__ = str(path.resolve())
             sys.modules.setdefault(path.stem, module)  # Dataclasses look their module up.
-            spec.loader.exec_module(module)
+            # From the source, since cached bytecode can miss an edit made within a second.
+            exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
         else:
             module = importlib.import_module(source)
     except (SyntaxError, ModuleNotFoundError) as error:

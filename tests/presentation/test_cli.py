@@ -202,7 +202,6 @@ class Mean(jc.Model):
 def test_your_own_model_resumes_only_if_you_vouch_for_a_change(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", [*sys.path])
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
     command = "run own_mean.py:Mean --workflow replace --n 4 --rounds 8 --out a.nc --format json"
     (tmp_path / "own_mean.py").write_text(MODEL)
     last = json.loads(run(capsys, *command.split(), "--seeds", "1000")[1])[-1]

@@ -173,11 +173,11 @@ def test_quantiles_make_a_fan(spread):
 
 
 def test_a_histogram_is_a_heat_map_over_rounds(spread):
-    _, right, bar = drawn(spread).axes
+    left, right, bar = drawn(spread).axes
     cell = spread["mse_histogram"].sel(alpha=0.9)
     np.testing.assert_array_equal(right.collections[0].get_array(), cell.T)
     np.testing.assert_allclose(right.collections[0].get_coordinates()[:4, 0, 1], [0, 0.01, 0.1, 1])
-    assert (right.get_ylabel(), bar.get_ylabel()) == ("mse of one run", "share of runs")
+    assert (left.get_ylabel(), bar.get_ylabel()) == ("mse of one run", "share of runs")
     figure = drawn(spread.sel(alpha=0.9, t=100))
     np.testing.assert_array_equal(figure.axes[0].patches[0].get_data().values, cell[-1])
     assert "$t$ = 100" in figure.get_suptitle()
