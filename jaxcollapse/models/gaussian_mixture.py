@@ -15,9 +15,11 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.parts import converted, derived
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
+from jaxcollapse.random.transforms import minus_log
+from jaxcollapse.xla.exponential import decay
 
 from . import reference
-from .small import cholesky, product, whitening
+from .small import cholesky, inner, least, product, total, whitening
 from .theory.means import of_a_scale
 from .theory.moments import Sampler, moments
 
@@ -89,9 +91,9 @@ class GaussianMixture(Model):
         x = examples.T.astype(float)
 
         def step(_: Array, params: Mixture) -> Mixture:
-            logs = _log_densities(params, x)
-            odds = jnp.exp(logs - logs.max(0))
-            return self._maximise(x, odds * (weights / odds.sum(0)), params)
+            costs = _costs(params, x)
+            odds = decay(costs - least(costs))
+            return self._maximise(x, odds * (weights / total(odds)), params)
 
         if previous is None or not self.warm_start:
             previous = self._seeded(x, weights, rng)
@@ -99,14 +101,14 @@ class GaussianMixture(Model):
 
     def _maximise(self, x: Array, shares: Array, old: Mixture) -> Mixture:
         """The M step. ``shares`` is each example's weight in each component."""
-        total = shares.sum(1)
-        alive, inverse = total > _EMPTY, 1 / jnp.maximum(total, _EMPTY)
-        mean = jnp.where(alive[:, None], shares @ x.T * inverse[:, None], old.mean)
+        mass = shares.sum(1)
+        alive, inverse = mass > _EMPTY, 1 / jnp.maximum(mass, _EMPTY)
+        mean = jnp.where(alive[:, None], inner(shares, x) * inverse[:, None], old.mean)
         centred = x - mean[..., None]
-        scatter = jnp.einsum("kin,kjn->kij", shares[:, None] * centred, centred)
+        scatter = inner(shares[:, None] * centred, centred)
         covariance = scatter * inverse[:, None, None] + self.floor * jnp.eye(len(x))
         covariance = jnp.where(alive[:, None, None], covariance, old.covariance)
-        return Mixture(jnp.where(alive, total, 0), mean, covariance)
+        return Mixture(jnp.where(alive, mass, 0), mean, covariance)
 
     def _seeded(self, x: Array, weights: Array, rng: Rng) -> Mixture:
         seeds, distances, odds = [], [], weights
@@ -120,15 +122,13 @@ class GaussianMixture(Model):
 
     def log_density(self, params: Mixture, x: Array) -> Array:
         """At each row of ``x``."""
-        logs = _log_densities(params, x.T)
-        return logs.max(0) + jnp.log(jnp.exp(logs - logs.max(0)).sum(0))
+        costs = _costs(params, x.T)
+        return -minus_log(total(decay(costs - least(costs)))) - least(costs)
 
     def observe(self, params: Mixture) -> dict[str, Array]:
         found, mean = {}, params.weights @ params.mean
         if self.has_truth:
-            p, q = params, jax.tree.map(jnp.asarray, self.truth())
-            square = _overlap(p, p) - 2 * _overlap(p, q) + _overlap(q, q)
-            found["l2_distance"] = jnp.sqrt(jnp.maximum(square, 0))
+            found["l2_distance"] = _distance(params, self.truth())
         spreads = jnp.trace(params.covariance, 0, 1, 2) + jnp.sum((params.mean - mean) ** 2, 1)
         return found | {
             "nll": -self.log_density(params, self.law.held_out).mean(),
@@ -169,19 +169,19 @@ class GaussianMixture(Model):
         return reference.extent(loop, self.truth().mean, self.sigma) > 1e5 * math.sqrt(self.floor)
 
 
-def _log_densities(params: Mixture, x: Array) -> Array:
-    """Each weighted component's, at the columns of ``x``."""
+def _costs(params: Mixture, x: Array) -> Array:
+    """Minus the log of each weighted component's density, at the columns of ``x``."""
     inverse_roots, log_roots = jax.vmap(whitening)(params.covariance)
+    constants = log_roots - jnp.log(params.weights) + len(x) / 2 * math.log(2 * math.pi)
+    inverse_roots, constants = lax.optimization_barrier((inverse_roots, constants))
     z = product(inverse_roots, x - params.mean[..., None])
-    constants = jnp.log(params.weights) - log_roots - len(x) / 2 * math.log(2 * math.pi)
-    return constants[:, None] - jnp.sum(z * z, 1) / 2
+    return constants[:, None] + total(jnp.swapaxes(z * z, 0, 1)) / 2
 
 
-def _overlap(p: Mixture, q: Mixture) -> Array:
-    """The integral of the product of two densities: that of p * N(0, C) at a mean of q."""
-
-    def one(mean: Array, covariance: Array) -> Array:
-        blurred = p._replace(covariance=p.covariance + covariance)
-        return jnp.exp(_log_densities(blurred, mean[:, None])).sum()
-
-    return q.weights @ jax.vmap(one)(q.mean, q.covariance)
+def _distance(p: Mixture, q: Mixture) -> Array:
+    """In L2. The product of two normal densities integrates to one's density at a mean's gap."""
+    mean, covariance = (jnp.concatenate(pair) for pair in zip(p[1:], q[1:]))
+    signed, (i, j) = jnp.concatenate([p.weights, -q.weights]), np.triu_indices(len(mean))
+    pairs = Mixture(np.where(i == j, 1.0, 2.0), mean[i] - mean[j], covariance[i] + covariance[j])
+    overlaps = jnp.exp(-_costs(pairs, jnp.zeros((mean.shape[1], 1))))[:, 0]
+    return jnp.sqrt(jnp.maximum((signed[i] * signed[j]) @ overlaps, 0))

@@ -15,9 +15,11 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.parts import converted, derived
 from jaxcollapse.process import Guide, Metric
 from jaxcollapse.random.rng import Rng
+from jaxcollapse.random.transforms import minus_log
+from jaxcollapse.xla.exponential import decay
 
 from . import matrices, reference
-from .small import solve
+from .small import inner, product, solve
 from .theory.means import mean_error
 
 _MOST_STEPS = 200
@@ -85,8 +87,8 @@ class Logistic(Model):
 
         def advance(search: _Search) -> _Search:
             w = search.best + search.step
-            margins = w @ x
-            odds = jnp.exp(-jnp.abs(margins))
+            margins = product(w[None], x)[0]
+            odds = decay(jnp.abs(margins))
             loss = (
                 weights @ (jnp.log1p(odds) - jnp.minimum(margins, 0)) + self.penalty * (w @ w) / 2
             )

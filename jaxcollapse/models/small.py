@@ -1,5 +1,6 @@
 """Linear algebra on one run's small matrices, for which XLA's own is slow under ``vmap``."""
 
+from functools import reduce
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,7 +10,9 @@ from jaxcollapse.xla.selection import quantile
 
 from . import matrices
 
-__all__ = ["cholesky", "product", "quantile", "solve", "whitening"]
+__all__ = ["cholesky", "inner", "least", "product", "quantile", "solve", "total", "whitening"]
+
+_FEW = 8
 
 
 def solve(matrix: Any, vector: Any) -> Array:
@@ -49,6 +52,22 @@ def whitening(covariance: Array) -> tuple[Array, Array]:
 
 def product(small: Array, columns: Array) -> Array:
     """``small @ columns``. For a few rows, as arithmetic that fuses with what follows."""
-    if (d := small.shape[-1]) > 4:
+    if (d := small.shape[-1]) > _FEW:
         return small @ columns
-    return matrices._total(small[..., j, None] * columns[..., j, None, :] for j in range(d))
+    return total([small[..., j, None] * columns[..., j, None, :] for j in range(d)])
+
+
+def inner(a: Array, b: Array) -> Array:
+    """The inner product of each row of ``a`` with each row of ``b``."""
+    if b.shape[-2] > _FEW:
+        return a @ b.mT
+    return jnp.sum(a[..., None, :] * b[..., None, :, :], -1)
+
+
+def total(rows: Any) -> Array:
+    """The sum over a first axis, which fuses likewise."""
+    return reduce(jnp.add, rows) if len(rows) <= _FEW else jnp.sum(rows, 0)
+
+
+def least(rows: Array) -> Array:
+    return reduce(jnp.minimum, rows) if len(rows) <= _FEW else rows.min(0)
