@@ -61,7 +61,11 @@ class Categorical(Model):
         return frequencies.fold_in(old, new, share)
 
     def observe(self, params: Array) -> dict[str, Array]:
-        return frequencies.measure(params, self.truth(), self.with_unseen)
+        return self.measure(params)
+
+    def measure(self, p: Array) -> dict[str, Array]:
+        """``observe``, for shortcuts too: ``p`` may have seeds on a last axis."""
+        return frequencies.measure(p, self.truth(), self.with_unseen)
 
     def prepare(self, loop: Retraining) -> Self:
         law, rows = self.probabilities, getattr(loop.natural, "rows", None)

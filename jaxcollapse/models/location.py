@@ -7,12 +7,13 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.loop.model import Model
+from jaxcollapse.loop.model import DirectRounds, Model
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.process import Guide, Metric
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.selection import quantile
 
+from .shortcuts import median
 from .theory.means import mean_error
 from .theory.medians import NOISES, median_error
 
@@ -95,6 +96,9 @@ class Location(Model):
             return {}
         values = mean_error(loop, t) * (self.sigma / (2 * NOISES[self.noise].peak)) ** 2
         return {"mse_asymptotic": Guide("mse", "for large n", values)}
+
+    def shortcut(self, loop: Retraining) -> DirectRounds | None:
+        return median.choose(self, loop)
 
     def needs_float64(self, loop: Retraining, rounds: int) -> bool:
         return abs(self.mu) > 100 * self.sigma

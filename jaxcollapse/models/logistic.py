@@ -77,7 +77,7 @@ class Logistic(Model):
         return rng.normal((n, self.d))
 
     def label(self, params: Array, x: Array, rng: Rng) -> Array:
-        return rng.bernoulli(jax.nn.sigmoid(x @ params)).astype(float)
+        return rng.bernoulli(jax.nn.sigmoid(product(params[None], x.T)[0])).astype(float)
 
     def fixed_design(self) -> bool:
         return self.design == "fixed"
@@ -85,20 +85,25 @@ class Logistic(Model):
     def fit(self, examples: Any, weights: Array, previous: Array | None, rng: Rng) -> Array:
         x = (examples[0] * (2.0 * examples[1] - 1)[:, None]).T  # Signed, so every label is 1.
 
+        x = lax.optimization_barrier(x)
+
         def advance(search: _Search) -> _Search:
             w = search.best + search.step
             margins = product(w[None], x)[0]
             odds = decay(jnp.abs(margins))
-            loss = (
-                weights @ (jnp.log1p(odds) - jnp.minimum(margins, 0)) + self.penalty * (w @ w) / 2
-            )
             likelier = 1 / (1 + odds)
-            slope = x @ (weights * likelier * jnp.where(margins > 0, odds, 1)) - self.penalty * w
-            curvature = (x * (weights * odds * likelier**2)) @ x.T + self.penalty * jnp.eye(self.d)
-            step = solve(curvature, slope)
-            newton = _Search(w, loss, step, step @ slope, search.count + 1)
+            losses = minus_log(likelier) - jnp.minimum(margins, 0)
+            loss = jnp.sum(weights * losses) + self.penalty * jnp.sum(w * w) / 2
+            missed = weights * likelier * jnp.where(margins > 0, odds, 1)
+            rows = lax.optimization_barrier(
+                jnp.vstack([x * (weights * odds * likelier**2), missed])
+            )
+            sums = inner(rows, x)  # The loss's second derivatives, and minus its first.
+            slope = sums[-1] - self.penalty * w
+            step = solve(sums[:-1] + self.penalty * jnp.eye(self.d), slope)
+            newton = _Search(w, loss, step, jnp.sum(step * slope), search.count + 1)
             shorter = search._replace(step=search.step / 4, count=search.count + 1)
-            worse = loss > search.loss * (1 + 1e-5)
+            worse = loss > search.loss * (1 + 1e-5) + 1e-6
             return jax.tree.map(lambda a, b: jnp.where(worse, a, b), shorter, newton)
 
         def unfinished(search: _Search) -> Array:

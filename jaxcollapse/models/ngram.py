@@ -5,18 +5,19 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import entr
 
 from jaxcollapse import checks
 from jaxcollapse.loop import store
-from jaxcollapse.loop.model import Model
+from jaxcollapse.loop.model import DirectRounds, Model
 from jaxcollapse.loop.natural import DataSet
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.process import Metric
 from jaxcollapse.random import discrete
 from jaxcollapse.random.rng import Rng
+from jaxcollapse.random.transforms import minus_log
 
 from . import frequencies, laws
+from .shortcuts import categorical as shortcuts
 from .theory.moments import moments
 from .theory.symbols import coverage
 
@@ -103,8 +104,14 @@ class NGram(Model):
         return statistics + self.smoothing * (statistics.mean(1, keepdims=True) - statistics)
 
     def observe(self, params: Array) -> dict[str, Array]:
-        found = frequencies.measure(params.ravel(), self.truth().ravel(), with_unseen=True)
-        return found | {"entropy": jnp.maximum(entr(params).sum() - entr(params.sum(1)).sum(), 0)}
+        return self.measure(params.ravel())
+
+    def measure(self, p: Array) -> dict[str, Array]:
+        """``observe``, for shortcuts too: the table is flat, and may have seeds on a last axis."""
+        table = p.reshape(*self.table_shape, *p.shape[1:])
+        given = table / jnp.maximum(table.sum(1, keepdims=True), 1e-30)
+        entropy = jnp.sum(table * minus_log(jnp.maximum(given, 1e-30)), (0, 1))
+        return frequencies.measure(p, self.truth().ravel(), True) | {"entropy": abs(entropy)}
 
     def check(self) -> None:
         checks.integer("order", self.order, 1, 18)
@@ -140,8 +147,16 @@ class NGram(Model):
             "entropy": Metric("entropy of the next symbol", 0),
         }
 
+    def is_categorical(self) -> bool:
+        """Whether it is ``Categorical`` on the n-grams, whose theory and shortcuts then serve."""
+        unsmoothed = not checks.is_traced(self.smoothing) and self.smoothing == 0
+        return unsmoothed and self.length in (None, self.order)
+
+    def shortcut(self, loop: Retraining) -> DirectRounds | None:
+        return shortcuts.choose(self, loop) if self.is_categorical() else None
+
     def exact(self, loop: Retraining, t: np.ndarray) -> dict[str, np.ndarray]:
-        if self.smoothing > 0 or self.length not in (None, self.order):
+        if not self.is_categorical():
             return {}
         p = self.truth().ravel()
         found = dict(zip(["support", "total_variation", "unseen"], coverage(loop, t, p)))

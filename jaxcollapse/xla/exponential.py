@@ -16,7 +16,7 @@ _ROUNDER = 1.5 * 2**23 + 127  # Adding it leaves a float's exponent field in the
 
 @jax.custom_jvp
 def decay(x: Array) -> Array:
-    """``exp(-x)`` for ``x >= 0``, to about rounding, or to within 1e-18 where it is less than that."""
+    """``exp(-x)`` for ``x >= 0``, but no less than about 1e-18."""
     if not for_cpu() or x.dtype != np.float32:
         return jnp.exp(-x)
     power = jnp.where(x > 42, 42, x) * -math.log2(math.e)

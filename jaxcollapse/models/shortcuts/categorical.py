@@ -15,7 +15,7 @@ from jaxcollapse.loop.contamination import is_traced
 from jaxcollapse.loop.model import DirectRounds
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.models import laws
-from jaxcollapse.models.frequencies import fold_in, measure, of_counts
+from jaxcollapse.models.frequencies import fold_in, of_counts
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random import alias
 from jaxcollapse.random.rng import Rng
@@ -25,6 +25,7 @@ from .urn import Fit, Urn, WrightFisher, natural_symbols
 
 if TYPE_CHECKING:
     from jaxcollapse.models.categorical import Categorical
+    from jaxcollapse.models.ngram import NGram
 
 _MOST_PER_SYMBOL = 8  # Up to this many examples a symbol, drawing each beats drawing counts.
 _MOST_DRAWN = 2**17
@@ -37,12 +38,12 @@ class Counts(subsample.Subsampling):
 
     def first(self, loop: Retraining, rng: Rng) -> Fit:
         n = loop.sizes.first
-        return Fit(of_counts(rng.multinomial(n, loop.model.truth()), n))
+        return Fit(of_counts(rng.multinomial(n, loop.model.truth().ravel()), n))
 
     def update(self, loop: Retraining, fit: Fit, gain: Array, rng: Rng) -> Fit:
-        n, truth, source = loop.sizes.at(rng.round), loop.model.truth(), fit.frequencies
+        n, truth, source = loop.sizes.at(rng.round), loop.model.truth().ravel(), fit.frequencies
         if loop.distort is not None:
-            source = loop.distort(source)
+            source = loop.distort(self.params(loop, fit)).ravel()
             source /= source.sum()
         if loop.origins == "fixed" and loop.mixed:
             natural = drawing.natural_count(loop, rng).astype(np.int32)
@@ -54,13 +55,13 @@ class Counts(subsample.Subsampling):
         return Fit(fold_in(fit.frequencies, of_counts(counts, n), gain))
 
     def params(self, loop: Retraining, fit: Fit) -> Array:
-        return fit.frequencies
+        return fit.frequencies.reshape(loop.model.truth().shape)
 
     def observe(self, loop: Retraining, fit: Fit) -> dict[str, Array]:
         model: Any = loop.model
         if fit.metrics:  # A pytree has sorted them, and the main one must come first.
-            return {name: fit.metrics[name] for name in model.observe(fit.frequencies)}
-        return measure(fit.frequencies, model.truth(), model.with_unseen)
+            return {name: fit.metrics[name] for name in model.measure(fit.frequencies)}
+        return model.measure(fit.frequencies)
 
     def shortcut(self, loop: Retraining) -> Shortcut:
         few = loop.sizes.width <= min(_MOST_PER_SYMBOL * len(self.table), _MOST_DRAWN)
@@ -72,7 +73,7 @@ class Counts(subsample.Subsampling):
         return Urn(size, loop.kind == "accumulate")
 
     def truth(self, loop: Retraining, rng: Rng) -> Fit:
-        return Fit(jnp.asarray(loop.model.truth()), jnp.zeros(loop.n, np.int32))
+        return Fit(jnp.asarray(loop.model.truth().ravel()), jnp.zeros(loop.n, np.int32))
 
     def examples(self, loop: Retraining, fit: Fit, natural: Array, rng: Rng) -> Array:
         words = rng.bits(loop.n)
@@ -97,14 +98,14 @@ class Counts(subsample.Subsampling):
         return max(loop.n, len(self.table))
 
 
-def choose(model: "Categorical", loop: Retraining) -> DirectRounds | None:
+def choose(model: "Categorical | NGram", loop: Retraining) -> DirectRounds | None:
     if is_traced(model.truth()) or loop.kind == "window":
         return None
-    rounds = Counts(laws.alias_table(model.truth()))
+    rounds = Counts(laws.alias_table(model.truth().ravel()))
     if loop.kind != "subsample":
         return rounds if loop.only("n", "schedule", "origins", "distort") else None
     if not loop.only("schedule"):
         return None
     drawing.check_size(loop.n, 1, "under subsample")
     subsample.check_rounds(loop, 2**31 - 1)
-    return subsample.Subsample(rounds, len(model.truth()))
+    return subsample.Subsample(rounds, model.truth().size)

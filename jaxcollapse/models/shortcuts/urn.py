@@ -16,7 +16,7 @@ from jaxcollapse.lanes import take
 from jaxcollapse.loop.retraining import State
 from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.workflows import blend
-from jaxcollapse.models.frequencies import fold_in, measure, of_counts
+from jaxcollapse.models.frequencies import fold_in, of_counts
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random import alias
 from jaxcollapse.random.streams import Draw
@@ -72,7 +72,7 @@ class _ByExample(Shortcut):
         return own, self._measure(own, cell)
 
     def _measure(self, own: Any, cell: Any) -> dict[str, Array]:
-        return measure(self.frequencies(own, cell), cell.model.truth(), cell.model.with_unseen)
+        return cell.model.measure(self.frequencies(own, cell))
 
     def states(self, carry: Any, t: Array, tile: Tile) -> State:
         fit = Fit(self.frequencies(carry[0], tile.only_cell), metrics=carry[1])
@@ -191,5 +191,5 @@ def _apart(table: Array, places: Array, t: Array) -> Array:
 
 def _count(symbols: Array, cell: Any) -> Array:
     seeds = symbols.shape[-1]
-    at = jnp.zeros(len(cell.model.truth()) * seeds, np.int32).at[_places(symbols).ravel()]
+    at = jnp.zeros(cell.model.truth().size * seeds, np.int32).at[_places(symbols).ravel()]
     return at.add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(-1, seeds)

@@ -8,12 +8,12 @@ from jaxcollapse.loop import workflows
 from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.process import Metric
 
-from .moments import Sampler, moments
+from .moments import KNOWN_VARIANCE, moments
 
 
 def mean_error(loop: Retraining, t: np.ndarray, growth: float = 0.0) -> np.ndarray:
     """The mean's squared error ``m``, if samples have the expected variance ``1 + growth * m``."""
-    return moments(loop, t, sampler=Sampler(0, 1, growth))[0]
+    return moments(loop, t, sampler=KNOWN_VARIANCE._replace(error=growth))[0]
 
 
 def of_a_scale(loop: Retraining, label: str, spread: float = 2.0) -> Metric:

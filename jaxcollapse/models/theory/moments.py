@@ -44,7 +44,7 @@ class Sampler(NamedTuple):
     error: float = 0.0
 
 
-_AS_FITTED = Sampler()
+_AS_FITTED, KNOWN_VARIANCE = Sampler(), Sampler(fitted=0, added=1)
 
 
 def rounds_of(loop: Retraining) -> Callable[[np.ndarray], Round]:
@@ -85,12 +85,13 @@ def moments(
     if (loop.origins == "fixed" or not loop.mixed) and loop.kind != "subsample":
         allowed += ["synthetic_weight"] * (loop.synthetic_weight > 0)
     sampler = Sampler(*(x * (1 if scale is None else scale) for x in sampler))
+    older = not unbiased and sampler in (_AS_FITTED, KNOWN_VARIANCE)
     if loop.only(*allowed) and loop.kind != "window":
         error, variance = _pooled(loop, t, unbiased, sampler)
     elif loop.only(*allowed, "keep_first") and loop.kind == "replace":
         error, variance = _with_first(loop, t, unbiased, sampler)
-    elif not unbiased and (error := from_older_fits(loop, t, fitted_variance=True)) is not None:
-        variance = 1 - error
+    elif older and (error := from_older_fits(loop, t, sampler == _AS_FITTED)) is not None:
+        variance = 1 - error if sampler == _AS_FITTED else np.nan * error
     else:
         n, known = loop.sizes.first, np.where((t == 1) & (loop.natural is None), 1, np.nan)
         return known / n, known * (1 if unbiased else 1 - 1 / n)
