@@ -89,6 +89,7 @@ def derive(result: xr.Dataset, function: Callable[[xr.Dataset], xr.DataArray]) -
         low = np.minimum(np.minimum(centre, shifted.min(0)) - _T * se, replicates.min(0))
         high = np.maximum(np.maximum(centre, shifted.max(0)) + _T * se, replicates.max(0))
     low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+    low, high = np.where(np.isnan(centre), np.nan, [low, high])
     return with_errors(value, result, se, low, high)
 
 

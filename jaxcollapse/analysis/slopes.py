@@ -136,5 +136,5 @@ def _slopes(
     open_ended = ~np.isfinite(found["se"].values)
     low = np.where(open_ended, np.fmax(least, -np.inf), found["low"].values)
     high = np.where(open_ended, np.fmin(most, np.inf), found["high"].values)
-    se = np.where(open_ended, np.inf, found["se"].values)
+    se = np.where(value.isnull(), np.nan, np.where(open_ended, np.inf, found["se"].values))
     return with_errors(value, result, se, np.fmin(low, value.values), np.fmax(high, value.values))

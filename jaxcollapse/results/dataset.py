@@ -253,6 +253,7 @@ def _distribution_variables(
             found[:, cells] = own.clip(low, high)
         for suffix, values in zip(QUANTILE_SUFFIXES, found):
             variables[name + suffix] = variable(values, "level")
+        variables[f"{name}_quantile"].attrs["long_name"] = f"quantile of {name}"
         keep_counts(f"{name}_quantile")
     if name in schema.edges:
         found = np.full((schema.cells, rounds, len(schema.edges[name]) - 1), np.nan)

@@ -194,7 +194,7 @@ def test_finished_seeds_survive_a_fault_and_so_does_word_of_a_nan(out):
             return {"It went too far.": position > 5.2}
 
     arguments = {"speed": 0.0, "rounds": 1, "exact": False, "device": "cpu"}  # For small batches.
-    with pytest.raises(ValueError, match="too far"):
+    with pytest.raises(ValueError, match=r"too far\. Seed \d+ has this fault at t=1"):
         sweep(out, Fragile(), seeds=10**9, **arguments)
     stored = jc.load(out)
     assert table.status(stored) == f"Unfinished: {stored.attrs['seeds']:,} of 1,000,000,000 seeds."
