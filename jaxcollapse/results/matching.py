@@ -158,7 +158,9 @@ def _measurements(a: Schema, b: Schema) -> Iterator[tuple[str, Any, Any, bool]]:
         y = b.metrics[name].sizes
         yield f"shape of {name}", x, y, list(x) == list(y) and all(x[k] <= y[k] for k in x)
     if a.levels is not None:  # Any levels keep the sketch, but not a user's variable over them.
-        kept = b.levels is not None and ("level" not in a.extras.dims or np.array_equal(a.levels, b.levels))
+        kept = b.levels is not None and (
+            "level" not in a.extras.dims or np.array_equal(a.levels, b.levels)
+        )
         yield "quantiles", a.levels, b.levels, kept
     for name, edges in a.edges.items():
         other = b.edges.get(name)

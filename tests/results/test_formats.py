@@ -80,6 +80,7 @@ def test_a_format_2_file_is_checked_grows_and_gains_errors(tmp_path):
     assert 0.75 < ratio.sel(alpha=0).mean() < 1.3  # From only half the seeds, it would be 1.41.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_format_2_file_of_a_built_in_process_resumes_and_merges(name, tmp_path):
     def sweep(seeds, out=None):  # Always about 100 seeds, for one kernel.

@@ -157,6 +157,7 @@ def test_rounding_is_not_taken_for_a_tail():
     assert np.ptp(limits(x, Metric())) < 1e-8
 
 
+@pytest.mark.slow
 def test_skewed_errors_of_erm_are_covered_at_30_seeds():
     process, seeds = jc.RecursiveLearning(0.5, 10, "threshold"), 30 * 1000
     errors = jc.trajectories(process, rounds=1000, seeds=seeds, record=[1000])["error"].values
@@ -164,6 +165,7 @@ def test_skewed_errors_of_erm_are_covered_at_30_seeds():
     assert coverage(x, x.mean(), COIN) > 0.9 > 0.8 > student_coverage(x, x.mean())
 
 
+@pytest.mark.slow
 def test_a_collapsing_variance_is_covered_in_every_round():
     process = jc.GaussianRefit(n=10, workflow="replace", estimator="unbiased")
     metrics = {"v": lambda state: state.covariance[0, 0]}
