@@ -41,4 +41,6 @@ def one_at_a_time(function: Callable, on_cpu: Callable | None = None) -> Callabl
     def in_turn(*arrays: jax.Array) -> jax.Array:
         return lax.map(lambda rows: on_cpu(*rows), arrays)
 
-    return wrapped
+    differentiable = jax.custom_jvp(lambda *xs: wrapped(*xs))  # custom_vmap has no reverse mode.
+    differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+    return differentiable

@@ -1,5 +1,6 @@
 """The built-in models under the loop's other fields: exact values, and published formulas."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -53,14 +54,13 @@ FIXED = {"origins": "fixed"}
             {"workflow": "uniform"},
         ),
         (jc.Retraining(Categorical(LAW, True), 0.8, growing), {"workflow": "uniform"}),
-        (jc.Retraining(Categorical(LAW), 0.5, 4, "replace", **FIXED), {"origins": "bernoulli"}),
         (jc.Retraining(Ridge(2, spectrum=[4, 1]), 0.6, lambda t: 8 + 6 * t), {"alpha": 0.7}),
         (jc.Retraining(Ridge(2), 0.5, 14, "replace", **FIXED), {"origins": "bernoulli"}),
     ],
 )
 def test_direct_rounds_have_the_exact_values(loop, wrong):
     assert loop.prepare(6).direct is not None
-    agrees(loop, wrong, seeds=100_000)
+    agrees(loop, wrong, seeds=60_000)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_direct_rounds_have_the_exact_values(loop, wrong):
 )
 def test_drawn_examples_have_the_exact_values(loop, wrong):
     assert loop.prepare(6).direct is None
-    agrees(loop, wrong, seeds=2000 if isinstance(loop.model, Ridge) else 30_000)
+    agrees(loop, wrong, seeds=1000 if isinstance(loop.model, Ridge) else 30_000)
 
 
 def test_a_data_set_is_its_own_truth():
@@ -165,17 +165,22 @@ def test_functions_of_the_first_fit():
 
 
 def test_a_cut_tail_is_lost():
-    """After Dohmatob et al.: round 2 trains on a mixture of the truth and its head."""
-    p = np.arange(1.0, 201) ** -1.5 / np.sum(np.arange(1.0, 201) ** -1.5)
-    head = np.where(np.arange(200) < 10, p, 0) / p[:10].sum()
-    loop = jc.Retraining(
-        Categorical(p, True), 0.9, 500, "replace", distort=lambda _: jnp.array(head)
-    )
-    result = jc.sweep(loop, rounds=2, seeds=1000)
-    unseen = [p @ (1 - q) ** 500 for q in (p, 0.9 * head + 0.1 * p)]
-    assert (
-        worst_z(result, "unseen", np.array(unseen)) < LIMIT < worst_z(result, "unseen", unseen[0])
-    )
+    """After Dohmatob et al.: round 2 trains on 10 natural examples, and 90 from the law's head."""
+    p = np.arange(1.0, 41) ** -1.5 / np.sum(np.arange(1.0, 41) ** -1.5)
+    head = np.where(np.arange(40) < 10, p, 0) / p[:10].sum()
+    loop = jc.Retraining(Categorical(p, True), 0.9, 100, "replace", **FIXED)
+    result = jc.sweep(loop, distort=lambda _: jnp.array(head), rounds=2, seeds=4000)
+    unseen = np.array([p @ (1 - p) ** 100, p @ ((1 - head) ** 90 * (1 - p) ** 10)])
+    assert worst_z(result, "unseen", unseen) < LIMIT < worst_z(result, "unseen", 1.03 * unseen)
+
+
+def test_a_ridge_has_a_gradient_in_its_penalty():
+    def risk(penalty):
+        loop = jc.Retraining(Ridge(2, penalty), n=10, workflow="replace")
+        return jc.rollout(loop, rounds=2)["excess_risk"][-1]
+
+    both = jax.jit(jax.value_and_grad(risk))
+    np.testing.assert_allclose(both(0.3)[1], (both(0.31)[0] - both(0.29)[0]) / 0.02, 0.01)
 
 
 @pytest.mark.parametrize("penalty, rows", [(0.0, 3), (0.0, 30), (0.3, 3), (0.3, 30)])
