@@ -63,7 +63,9 @@ def declare(cls: Any) -> dict[str, dataclasses.Field]:
     for name, field in own.items():
         if field.default is dataclasses.MISSING:  # So that such a @dataclass finds the default.
             setattr(cls, name, field)
-    return {field.name: field for field in dataclasses.fields(cls)} | inherited | own
+    known = inherited | own  # The rest come from a mixin that is an ordinary dataclass.
+    fields = dataclasses.fields(cls)
+    return {f.name: known.get(f.name) or _typed(cls, copy.copy(f), f.type) for f in fields}
 
 
 def _declarer(cls: type, name: str) -> type:
@@ -85,10 +87,13 @@ def _field(cls: type, name: str, annotation: Any, old: dataclasses.Field | None)
     if type(field.default).__hash__ is None:  # Arrays and dicts, which dataclasses refuse.
         field.default_factory = partial(copy.copy, field.default)
         field.default = dataclasses.MISSING
-    if not old or annotation is not old.type:
-        field.metadata = types.MappingProxyType(
-            {**(old.metadata if old else {}), **field.metadata, "kinds": _kinds(cls, annotation)}
-        )
+    if old:
+        field.metadata = types.MappingProxyType({**old.metadata, **field.metadata})
+    return field if old and annotation is old.type else _typed(cls, field, annotation)
+
+
+def _typed(cls: type, field: dataclasses.Field, annotation: Any) -> dataclasses.Field:
+    field.metadata = types.MappingProxyType({**field.metadata, "kinds": _kinds(cls, annotation)})
     return field
 
 

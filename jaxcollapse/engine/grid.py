@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxcollapse import checks
@@ -66,6 +67,11 @@ def build(
     """
     names, arms = cases(process, *others)
     processes = [case for arm in arms for case in arm]
+    given = {name: value for name, value in fields.items() if checks.is_traced(value)}
+    for path, leaf in jax.tree.leaves_with_path([*processes, given]):
+        if checks.is_traced(leaf):
+            name = jax.tree_util.keystr(path[1:], simple=True, separator=".")
+            raise TypeError(f"{name} is traced, and a sweep is no JAX function. Use jc.rollout.")
     if names and "case" in {*fields, *(name for case in processes for name in settings(case))}:
         raise ValueError("case is the dimension of a dict of processes. Rename the field.")
     swept = {k: entries for k in fields if (entries := _entries(processes, k, fields[k]))}

@@ -101,9 +101,11 @@ def test_a_field_that_cannot_be_traced_is_named():
     with pytest.raises(TypeError, match=r"speed cannot be traced .* Tabled"):
         jax.grad(lambda x: position(Tabled(x)))(1.0)
     with pytest.raises(TypeError, match="n cannot be traced"):
-        jax.grad(lambda n: jc.GaussianRefit(n=n).n * 1.0)(5.0)
+        jax.grad(lambda n: jc.RecursiveLearning(n=n).n * 1.0)(5.0)
     with pytest.raises(TypeError, match="speed has no derivative in the metric 'ahead'"):
         jax.grad(lambda x: jc.rollout(Drift(x), rounds=7)["ahead"][-1])(1.0)
+    with pytest.raises(TypeError, match=r"speed is traced.*jc\.rollout"):
+        jax.grad(lambda x: jc.sweep(Drift(x), rounds=1, seeds=1))(1.0)
     assert jax.grad(position)(Drift(1.0)).speed == 7
     assert jax.grad(lambda x: Drift(x).speed ** 2)(3.0) == 6
 
