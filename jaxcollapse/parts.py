@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
+import numpy as np
 
 from . import checks
 from .fields import REQUIRED as REQUIRED
@@ -93,9 +94,9 @@ def walk(part: Part) -> Iterator[Part]:
     for value in settings(part).values():
         if isinstance(value, Part):
             yield from walk(value)
-        elif isinstance(value, tuple | list | dict):
-            members = jax.tree.leaves(value, lambda member: isinstance(member, Part))
-            yield from (inner for x in members if isinstance(x, Part) for inner in walk(x))
+        elif isinstance(value, _CONTAINERS):
+            for member in filter(_is_part, jax.tree.leaves(value, _is_part)):
+                yield from walk(member)
     yield part
 
 
@@ -112,18 +113,30 @@ def check_one(part: Part) -> None:
 
 def nested(part: Part) -> Iterator[Part]:
     """The parts directly inside a part: in its fields, derived ones too, or in containers there."""
-    return (child for child in _flatten(part)[0] if isinstance(child, Part))
+    for value in vars(part).values():
+        if isinstance(value, Part):
+            yield value
+        elif isinstance(value, _CONTAINERS) and value is not vars(part).get(_LAYOUT):
+            yield from filter(_is_part, jax.tree.leaves(value, _is_part))
+
+
+def _is_part(value: Any) -> bool:
+    return isinstance(value, Part)
 
 
 # The pytree. Each attribute is a child, is static, or is a container with some of both.
 
 _LAYOUT = "_pytree_layout"
 _CHILD, _STATIC = "child", "static"
+_CONTAINERS = tuple, list, dict
+_LEAVES, _PLAIN = (float, np.ndarray, Part, PerCell), (int, str, type(None))
 
 
 def attributes(part: Part) -> dict[str, Any]:
     """What an instance holds, but for caches that a copy must work out afresh."""
     cls, fields = type(part), part.__fields__
+    if vars(part).keys() <= fields.keys():
+        return vars(part).copy()
     return {
         name: value
         for name, value in vars(part).items()
@@ -133,16 +146,17 @@ def attributes(part: Part) -> dict[str, Any]:
 
 
 def _is_child(value: Any) -> bool:
-    is_array = hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
-    return is_array or isinstance(value, float | Part | PerCell)
+    if isinstance(value, _LEAVES):
+        return True
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
 
 
 def _layout(name: str, value: Any) -> tuple[str, Any]:
     """Static values go with their types, since 1 and True are equal."""
+    if isinstance(value, _PLAIN):
+        return _STATIC, (type(value), value)
     if _is_child(value):
         return _CHILD, None
-    if isinstance(value, int | str | None):
-        return _STATIC, (type(value), value)
     leaves, treedef = jax.tree.flatten(value, _is_child)
     if _hashable(value) and all(isinstance(x, float) or not _is_child(x) for x in leaves):
         return _STATIC, (type(value), value)
@@ -265,6 +279,8 @@ def applies(part: Part, method: str) -> bool:
 
 def written_for(part: Part, method: str) -> type[Part]:
     """The user's class that brought a method, or else the nearest built-in class."""
+    if is_builtin(type(part)):
+        return type(part)
     mro = type(part).__mro__
     owner = next((cls for cls in mro if method in vars(cls)), Part)
     if is_builtin(owner):
