@@ -14,10 +14,12 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "phi chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Psi Omega"
 )
-_OTHERS = "leq geq neq approx times cdot pm infty to in ldots Vert langle rangle"
+_OTHERS = (
+    "leq geq neq approx times cdot pm infty to in ldots Vert langle rangle int sum partial nabla"
+)
 _COMMANDS = {
     **dict(zip("αβγδεζηθικλμνξπρστφχψωΓΔΘΛΠΣΦΨΩ", _GREEK.split())),
-    **dict(zip("≤≥≠≈×·±∞→∈…‖⟨⟩", _OTHERS.split())),  # noqa: RUF001
+    **dict(zip("≤≥≠≈×·±∞→∈…‖⟨⟩∫∑∂∇", _OTHERS.split())),  # noqa: RUF001
     "ε": "varepsilon",
 }
 _MATH = {symbol: rf"\{name}{{}}" for symbol, name in _COMMANDS.items()}
@@ -28,6 +30,8 @@ _ROOT = r"√(\([^()]+\)|[A-Za-z0-9α])"
 _PIECE = re.compile(f"{_POWER}|{_ROOT}|[{_SUB}{_SUPER}]+|[A-Za-z]{{2,}}|.")
 _TERM = re.compile(rf"({_POWER}|[-+=<>/|()\[\],.A-Za-z0-9{''.join(_MATH)}{_SUB}{_SUPER}])+")
 _WORD = re.compile(rf"\(?([A-Za-z][-A-Za-z]+|a|[^\W\d{_SUB}{_SUPER}]{{3,}})\)?[,.]?")
+_SYMBOLS = "".join(_MATH).replace("*", "") + _SUB + _SUPER
+_STRAY = re.compile(rf"(?<![\\Ͱ-Ͽ])[{_SYMBOLS}]+(?![Ͱ-Ͽ])")  # In a word, unless that is Greek.
 _FRACTION = re.compile(r"(?!.*[A-Za-z]{2})(?=.*[A-Za-z]).+/.+")  # Such as 1/t, but not km/h.
 _TEX = {
     **{symbol: "\\" + symbol for symbol in "#$%&_{}"},
@@ -57,7 +61,7 @@ def typeset(text: str, latex: bool = False) -> str:
         elif latex:
             pieces.append("".join(map(_latex_character, piece)))
         else:
-            pieces.append(piece.replace("$", r"\$"))
+            pieces.append(_STRAY.sub(lambda run: _formula(run[0]), piece.replace("$", r"\$")))
     return " ".join(pieces)
 
 

@@ -13,7 +13,7 @@ from .commands import ALPHA, ORIGINS, SCHEDULE, N
 from .values import names, numbers
 
 _NEED_FUNCTIONS = ("Trained", "Top", "BestOf")
-_DEFAULTS = {"categorical": {"probabilities": "zipf"}, "ridge": {"d": 10}}
+_DEFAULTS: dict[str, dict] = {"categorical": {"probabilities": "zipf"}, "ridge": {"d": 10}}
 
 
 def _parts_of(module: str) -> Callable[[str, str], Any]:

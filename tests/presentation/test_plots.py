@@ -144,7 +144,8 @@ def test_labels_stay_text(awkward):
         ("limit max(0, 2α − 1)", r"limit $\mathrm{max}(0,2\alpha{}-1)$"),
         ("a Yₜ₋₁² rate t^(−1/4)", "a $Y_{t-1}^{2}$ rate $t^{-1/4}$"),
         ("bound 1/√(nt)", r"bound $1/\sqrt{\mathrm{nt}}$"),
-        ("Größe in km/h", "Größe in km/h"),
+        ("Größe in km/h, λόγος", "Größe in km/h, λόγος"),
+        ("my_Yₜ", "my_Y$_{t}$"),
     ],
 )
 def test_formulas_in_labels_are_typeset(label, expected):

@@ -23,7 +23,7 @@ _GUIDE_STYLES = ("--", ":", "-.")
 
 def colour_scale(layout: Layout) -> ScalarMappable | None:
     """A scale for ``hue``, if it is numeric and has too many values for a legend."""
-    if layout.hue is None or (values := layout.series[layout.hue].values).dtype.kind not in "iuf":
+    if layout.hue is None or not style.is_numeric(values := layout.series[layout.hue].values):
         return None
     if len(values) <= min(style.MOST_IN_LEGEND, len(mpl.rcParams["axes.prop_cycle"])):
         return None
@@ -39,7 +39,7 @@ def draw(ax: Axes, layout: Layout, panels: list[xr.Dataset], bars: bool, name: s
     if log:
         ax.set_yscale("log")
     limits = ax.dataLim.frozen()
-    categorical = layout.series[layout.x].dtype.kind not in "iuf"
+    categorical = not style.is_numeric(layout.series[layout.x])
     bars = bars or len(at) == 1 or QUANTILE in layout.series or categorical
 
     keys: dict[str, dict[str, Any]] = {}
@@ -188,7 +188,7 @@ def _theory(
         values = np.where(values > 0, values, np.nan) if log else values
         if np.isfinite(values).any():
             look = _line(linestyle)
-            if len(at) == 1 or curve[curve[ESTIMATE].dims[0]].dtype.kind not in "iuf":
+            if len(at) == 1 or not style.is_numeric(curve[curve[ESTIMATE].dims[0]]):
                 look = {"linestyle": "", "marker": "_" if name == EXACT else "x", "markersize": 12}
             ax.plot(at, values, color=style.neutral() if common else colour, **look)
             keys["exact" if name == EXACT else style.text(name.removeprefix(GUIDE))] = look

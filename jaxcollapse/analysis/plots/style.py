@@ -29,7 +29,8 @@ def neutral() -> Any:
 
 
 def text(label: Any) -> str:
-    return labels.typeset(labels.plain(label), latex=mpl.rcParams["text.usetex"])
+    typeset = labels.typeset(labels.plain(label), latex=mpl.rcParams["text.usetex"])
+    return " " * typeset.startswith("_") + typeset  # Or a legend would leave it out.
 
 
 def dimension_label(dim: str) -> str:
@@ -58,6 +59,11 @@ def wants_log(values: np.ndarray, scale: str = "auto") -> bool:
     return bool(0 < _DECADES * values.min() < values.max())
 
 
+def is_numeric(coordinate: Any) -> bool:
+    """Whether a coordinate has a place on a scale. One with an infinite value is shown as names."""
+    return coordinate.dtype.kind in "iuf" and bool(np.isfinite(coordinate).all())
+
+
 def is_geometric(values: np.ndarray, dim: str = "") -> bool:
     """Whether a coordinate spans decades, and is the round or is spaced unevenly."""
     positive = values[values > 0]
@@ -69,7 +75,7 @@ def is_geometric(values: np.ndarray, dim: str = "") -> bool:
 def set_axis(ax: Axes, which: str, dim: str, values: np.ndarray) -> np.ndarray:
     """Label and scale the ``"x"`` or ``"y"`` axis for a coordinate, and return its positions."""
     ax.set(**{f"{which}label": dimension_label(dim)})
-    if values.dtype.kind not in "iuf":
+    if not is_numeric(values):
         getattr(ax, f"set_{which}ticks")(range(len(values)), list(map(text, values.tolist())))
         return np.arange(len(values))
     if is_geometric(values, dim):
