@@ -58,6 +58,7 @@ def draw(ax: Axes, layout: Layout, panels: list[xr.Dataset], bars: bool, name: s
             keys |= quantiles(ax, at, curve, look["color"], fan=True)
             keys |= _theory(ax, at, curve, log, look["color"], panel, layout.hue, first=i == 0)
     for label, look in keys.items():  # Empty lines, so that ax.legend() finds these too.
+        label = " " * label.startswith("_") + label  # A legend leaves out what starts with _.
         ax.plot([], [], **{"color": style.neutral(), "marker": ""} | look, label=label)
 
     # Frame the estimates only: exact values and open intervals can lie far outside.

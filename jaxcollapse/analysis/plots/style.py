@@ -29,8 +29,7 @@ def neutral() -> Any:
 
 
 def text(label: Any) -> str:
-    typeset = labels.typeset(labels.plain(label), latex=mpl.rcParams["text.usetex"])
-    return " " * typeset.startswith("_") + typeset  # Or a legend would leave it out.
+    return labels.typeset(labels.plain(label), latex=mpl.rcParams["text.usetex"])
 
 
 def dimension_label(dim: str) -> str:
