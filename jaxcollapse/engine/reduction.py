@@ -100,9 +100,9 @@ def difference(x: Array, y: Array) -> Array:
 def _count(events: Array, used: Used) -> Array:
     # XLA would store the numbers before a reduction of one array, and not before one of two.
     events = (events & (used.flags != 0)).astype(np.int32)
-    totals, _ = _by_group([events] * 2, [lax.add, lax.max], [0, 0])
+    totals, most = _by_group([events] * 2, [lax.add, lax.max], [0, 0])
     count = totals.sum(-1)
-    head = 0 * count, 0 * count + 1, count == used.runs, count > 0, count
+    head = 0 * count, 0 * count + 1, count == used.runs, most.max(-1), count
     return _Summary(*(x.astype(float) for x in (*head, totals))).packed()
 
 

@@ -93,12 +93,13 @@ class Shape(NamedTuple):
 def choose(sides: Sequence[Needs], cells: int, seeds: int, workers: int, scale: int) -> Shape:
     """The largest tiles that fit, and that still leave some work for each of the workers."""
     chunks = math.ceil(cells / min(map(_most_cells, sides)))
-    # Runs that fill the cache are slow enough to be worth spreading however few they are.
+    # Runs that fill the cache are slow enough to be worth spreading, and too slow to pad.
     heavy = min(_most_seeds(needs, 1) for needs in sides) <= _HEAVY_SEEDS
     narrowest = GROUPS if heavy and seeds <= GROUPS * workers else SEED_COUNTS[0]
     if heavy:
         chunks = min(cells, max(chunks, workers // math.ceil(seeds / narrowest)))
-    width = next(n for n in CELL_COUNTS if n >= cells / chunks)
+    width = math.ceil(cells / chunks)
+    width = width if heavy else next(n for n in CELL_COUNTS if n >= width)
     if narrowest == GROUPS:
         return Shape(chunks, width, GROUPS)
     shares = math.ceil(workers / chunks)
