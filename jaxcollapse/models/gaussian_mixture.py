@@ -15,11 +15,10 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.parts import converted, derived
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.random.transforms import minus_log
 from jaxcollapse.xla.exponential import decay
 
 from . import reference
-from .small import cholesky, inner, least, product, total, whitening
+from .small import cholesky, inner, least, log, product, total, whitening
 from .theory.means import of_a_scale
 from .theory.moments import Sampler, moments
 
@@ -123,7 +122,7 @@ class GaussianMixture(Model):
     def log_density(self, params: Mixture, x: Array) -> Array:
         """At each row of ``x``."""
         costs = _costs(params, x.T)
-        return -minus_log(total(decay(costs - least(costs)))) - least(costs)
+        return log(total(decay(costs - least(costs)))) - least(costs)
 
     def observe(self, params: Mixture) -> dict[str, Array]:
         found, mean = {}, params.weights @ params.mean

@@ -15,11 +15,10 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.parts import converted, derived
 from jaxcollapse.process import Guide, Metric
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.random.transforms import minus_log
 from jaxcollapse.xla.exponential import decay
 
 from . import matrices, reference
-from .small import inner, product, solve
+from .small import inner, log, product, solve
 from .theory.means import mean_error
 
 _MOST_STEPS = 200
@@ -92,7 +91,7 @@ class Logistic(Model):
             margins = product(w[None], x)[0]
             odds = decay(jnp.abs(margins))
             likelier = 1 / (1 + odds)
-            losses = minus_log(likelier) - jnp.minimum(margins, 0)
+            losses = -log(likelier) - jnp.minimum(margins, 0)
             loss = jnp.sum(weights * losses) + self.penalty * jnp.sum(w * w) / 2
             missed = weights * likelier * jnp.where(margins > 0, odds, 1)
             rows = lax.optimization_barrier(

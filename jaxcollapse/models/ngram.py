@@ -14,10 +14,10 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.process import Metric
 from jaxcollapse.random import discrete
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.random.transforms import minus_log
 
 from . import frequencies, laws
 from .shortcuts import categorical as shortcuts
+from .small import log
 from .theory.moments import moments
 from .theory.symbols import coverage
 
@@ -110,7 +110,7 @@ class NGram(Model):
         """``observe``, for shortcuts too: the table is flat, and may have seeds on a last axis."""
         table = p.reshape(*self.table_shape, *p.shape[1:])
         given = table / jnp.maximum(table.sum(1, keepdims=True), 1e-30)
-        entropy = jnp.sum(table * minus_log(jnp.maximum(given, 1e-30)), (0, 1))
+        entropy = jnp.sum(table * log(jnp.maximum(given, 1e-30)), (0, 1))
         return frequencies.measure(p, self.truth().ravel(), True) | {"entropy": abs(entropy)}
 
     def check(self) -> None:

@@ -1,16 +1,28 @@
-"""Linear algebra on one run's small matrices, for which XLA's own is slow under ``vmap``."""
+"""Arithmetic on one run's small arrays, for which XLA's own is slow under ``vmap``."""
 
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcollapse.random.transforms import minus_log
 from jaxcollapse.xla.selection import quantile
 
 from . import matrices
 
-__all__ = ["cholesky", "inner", "least", "product", "quantile", "solve", "total", "whitening"]
+__all__ = [
+    "cholesky",
+    "inner",
+    "least",
+    "log",
+    "product",
+    "quantile",
+    "solve",
+    "total",
+    "whitening",
+]
 
 _FEW = 8
 
@@ -67,6 +79,15 @@ def inner(a: Array, b: Array) -> Array:
 def total(rows: Any) -> Array:
     """The sum over a first axis, which fuses likewise."""
     return reduce(jnp.add, rows) if len(rows) <= _FEW else jnp.sum(rows, 0)
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """For ``x`` of at least 1e-37, where it is cheaper than XLA's."""
+    return -minus_log(x)
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
 
 
 def least(rows: Array) -> Array:
