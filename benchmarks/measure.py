@@ -48,10 +48,16 @@ def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -
     result = result.sel(t=slice(1, None))
     record = result["t"].values.astype(np.int64)
     trial = partial(baseline, work.values, record)
+    if name == "scikit-learn":  # It is too slow to run enough seeds for a check.
+        baseline(work.values, record[:1], 2)
+        return lambda: _seconds(partial(trial, 2)) * work.seeds / 2
     count = {"textbook JAX": 2048, "NumPy": 16_384, "published": 32}.get(name, 512)
     count = 64 if work.command == "refit categorical" else count
-    trial(count)
-    while name != "textbook JAX" and count < work.seeds:
+    if work.trial:
+        count = work.trial
+    else:
+        trial(count)
+    while name != "textbook JAX" and not work.trial and count < work.seeds:
         if (factor := _BASELINE_SECONDS / _seconds(partial(trial, count))) < 2:
             break
         count *= 2 ** int(np.log2(min(factor, 16, 2 * work.seeds / count)))
@@ -103,6 +109,8 @@ def measure(
     if rivals:
         best = min(rivals)
         row |= {"baseline": [*usable][rivals.index(best)], "baseline_s": best, "ratio": best / warm}
+    if "scikit-learn" in usable:
+        row["scikit_learn_ratio"] = rivals[[*usable].index("scikit-learn")] / warm
     if work.words and work.flops:
         row["share_of_words"] = work.words * seed_rounds / ceilings["words"]
         row["share_of_flops"] = work.flops * len(work.values) * seed_rounds / ceilings["flops"]

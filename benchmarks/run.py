@@ -26,6 +26,7 @@ COLUMNS = {
     "Peak (MB)": lambda row: f"{row['peak_mb']:.0f}",
     "Baseline (s)": lambda row: f"{row['baseline']} {rounded(row['baseline_s'])}",
     "Ratio": lambda row: f"{rounded(row['ratio'])}x",
+    "Against scikit-learn": lambda row: f"{rounded(row['scikit_learn_ratio'])}x",
     "Of ceilings": lambda row: f"{row['share_of_words']:.0%}, {row['share_of_flops']:.0%}",
 }
 

@@ -23,6 +23,7 @@ PROCESSES = {
     "refit gaussian": jc.GaussianRefit,
     "refit categorical": jc.CategoricalRefit,
     "refit regression": jc.RegressionRefit,
+    "retrain": jc.Retraining,
     "own": Blend,
 }
 
@@ -34,6 +35,8 @@ class Workload(NamedTuple):
         record: ``"even"`` for 32 evenly spaced rounds, ``"last"``, or else as for ``jc.sweep``.
         words, flops: What a plain loop needs: random words for a seed's round, and operations for
             an update. They give the shares of a device's ceilings.
+        trial: How many seeds a baseline runs. By default, as many as take it half a second.
+        spelled: Strings for the command line, for fields that are objects.
     """
 
     name: str
@@ -46,6 +49,8 @@ class Workload(NamedTuple):
     record: str | None = "even"
     words: float | None = None
     flops: float | None = None
+    trial: int | None = None
+    spelled: Mapping[str, str] = {}
 
     @property
     def values(self) -> np.ndarray:
@@ -58,12 +63,11 @@ class Workload(NamedTuple):
         return sizes | {"record": {"even": even, "last": even[-1:]}.get(self.record, self.record)}
 
     def command_line(self) -> list[str] | None:
-        if self.command == "own" or not all(isinstance(v, str | int) for v in self.fields.values()):
+        fields = {**self.fields, **self.spelled}
+        if self.command == "own" or not all(isinstance(v, str | int) for v in fields.values()):
             return None
         given = {
-            name: value
-            for name, value in (self.fields | self.arguments()).items()
-            if value is not None
+            name: value for name, value in (fields | self.arguments()).items() if value is not None
         }
         options = (f"--{name}={','.join(map(str, np.ravel(v)))}" for name, v in given.items())
         return [*self.command.split(), *options]
@@ -219,4 +223,14 @@ def small() -> Iterator[Workload]:
         yield _walk(7, 10**5, rounds, None)._replace(baselines={})
 
 
-SUITES = {suite.__name__: suite for suite in (main, shapes, variants, small)}
+def models() -> Iterator[Workload]:
+    from workloads_models import cases  # It needs scikit-learn.
+
+    for name, spelling, fields, (seeds, trial), rivals in cases():
+        baselines = {rival: _bind(*call) for rival, call in rivals.items()}
+        fields, spelled = fields | {"workflow": "replace"}, {"model": spelling}
+        work = Workload(name, "retrain", fields, 4, seeds, 50, baselines, "all")
+        yield work._replace(trial=trial, spelled=spelled)
+
+
+SUITES = {suite.__name__: suite for suite in (main, shapes, variants, small, models)}
