@@ -138,6 +138,10 @@ class Trained(Model):
             checks.integer("batch_size", self.batch_size, 1, 10**6 // self.steps)
 
     def prepare(self, loop: Retraining) -> Self:
+        if loop.natural is None:
+            raise TypeError(
+                "Trained needs Retraining's natural=: a data set, or a function (n, rng)."
+            )
         return self.replace(test=reference.held_out_examples(self.held_out, loop))
 
     def describe(self, loop: Retraining) -> dict[str, Metric]:
