@@ -177,4 +177,6 @@ def _by_tile(reports: np.ndarray, tiles: int, rounds: int, chunk: Chunk) -> np.n
 
 
 def _concatenate(parts: list[Reports], axis: int) -> Reports:
+    if len(parts) == 1:
+        return parts[0]
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}

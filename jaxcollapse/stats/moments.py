@@ -88,15 +88,17 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0)
     All tiles but the last must hold a multiple of ``GROUPS`` seeds.
     """
     centre, scale, least, most, squares = np.moveaxis(summaries[..., :5], -1, 0).astype(float, "C")
-    totals, count = summaries[..., 5:].astype(float), int(runs.sum())
-    weights, total = runs.reshape(-1, *[1] * (centre.ndim - 1)), np.einsum("...g->...", totals)
+    totals, count = summaries[..., 5:], int(runs.sum())
+    weights, total = (
+        runs.reshape(-1, *[1] * (centre.ndim - 1)),
+        np.einsum("...g->...", totals).astype(float),
+    )
     means = centre + total / weights * scale
     mean = means[0] + (weights * (means - means[0])).sum(0) / count
     within = np.maximum(squares - total * total / weights, 0) * scale**2
     sizes = (runs[:, None] + np.arange(GROUPS)[::-1]) // GROUPS * 1.0
-    groups = np.einsum("t...g,t...->...g", totals, scale) + np.einsum(
-        "tg,t...->...g", sizes, centre
-    )
+    scaled = totals if (scale == 1).all() else totals * scale[..., None]
+    groups = scaled.sum(0, dtype=float) + np.tensordot(centre, sizes, (0, 0))
     return Moments(
         count,
         mean,

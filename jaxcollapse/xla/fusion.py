@@ -14,7 +14,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 
 from .compiler import for_cpu
 
-_ROWS_PER_THREAD = 16
+_ROWS_PER_FOLD = 16
 
 
 def fuse(*arrays: Any) -> tuple[Array, ...]:
@@ -46,8 +46,8 @@ def reduce_rows(
 ) -> Sequence[Array]:
     """Reduce the last axis but one, whose length is a power of two, in arrays of one shape.
 
-    A CPU does so by eighths, which vectorises, and keeps a long sum's rounding small. A GPU's
-    threads each fold 16 rows, and its own reduction takes the rest.
+    A CPU folds 16 rows at a time, which vectorises, and keeps a long sum's rounding small. A GPU
+    does that once, and its own reduction takes the rest.
     """
     units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
     *leading, rows, columns = arrays[0].shape
@@ -61,10 +61,10 @@ def reduce_rows(
         )
 
     if not for_cpu():
-        first = min(_ROWS_PER_THREAD, rows)
+        first = min(_ROWS_PER_FOLD, rows)
         return fold(fold(arrays, first, rows // first, columns), rows // first, columns)
     while rows > 1:
-        rows //= (factor := min(8, rows))
+        rows //= (factor := min(_ROWS_PER_FOLD, rows))
         arrays = fold(arrays, factor, rows * columns)
     return [x.reshape(*leading, columns) for x in arrays]
 
