@@ -1,18 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+GPU_VENV ?= .venv-gpu-check
+SELECT ?= not slow
 
-.PHONY: run test test-all lint bench notebooks
+.PHONY: run test test-all lint bench gpu-check gpu-report notebooks
 
 run: $(VENV)/.runs ## Check each result of the paper, and write results/report/index.html.
 	$(BIN)/jaxcollapse reproduce --out results/report
 
 test: $(VENV)/.with-test ## All but the tests that are marked as slow.
-	$(PYTEST) -m "not slow"
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile -m "$(SELECT)"
 
-test-all: $(VENV)/.with-test
-	$(PYTEST)
+test-all:
+	$(MAKE) test SELECT=
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
@@ -21,6 +22,13 @@ lint: $(VENV)/.with-dev
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/run.py $(SUITES)
+
+gpu-check: ## Compile every kernel for an H100, without one. CUDA's compiler gets its own environment.
+	$(MAKE) VENV=$(GPU_VENV) $(GPU_VENV)/.with-gpu-check
+	$(GPU_VENV)/bin/python benchmarks/gpu_check.py
+
+gpu-report: $(VENV)/.with-bench-cuda ## Check and time an NVIDIA GPU, and write results/gpu-report.*
+	$(BIN)/python benchmarks/gpu_report.py
 
 notebooks: $(VENV)/.with-dev ## Run the notebooks, and store their outputs.
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute $(NOTEBOOK_FLAGS) notebooks/*.ipynb
