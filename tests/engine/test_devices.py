@@ -78,7 +78,7 @@ def test_integer_metrics_keep_every_digit():
 
 
 HOST = """
-import sys, jax, pytest
+import os, sys, jax, pytest
 from support import Drift
 import jaxcollapse as jc
 rank, address, out = int(sys.argv[1]), *sys.argv[2:]
@@ -95,6 +95,13 @@ with pytest.raises(ValueError, match="different sweeps"):
     sweep(seeds=100_003, key=rank)
 if rank:
     assert sweep(seeds=100_003, device=jax.local_devices()).attrs["seeds"] == 100_003
+more = {"quantiles": 0.5, "seeds": 20_000}
+jc.sweep(Drift(), speed=[0.5, 0.0], rounds=60, seeds=10_000, out=out + ".grown")
+grown = sweep(out=out + ".grown", **more)
+whole = sweep(record=grown["t"].values, **more)
+assert 60 in grown["t"] and (grown["square_quantile"] == whole["square_quantile"]).all()
+if not rank:
+    os.remove(out + ".grown")
 sweep(seeds=10**9, abs_se=0.02, out=out).to_netcdf(f"{out}.{rank}")
 """
 

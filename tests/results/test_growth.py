@@ -112,14 +112,10 @@ def test_disjoint_cells_merge_and_keep_their_own_seed_counts(out, work):
 
 
 def test_cells_that_no_part_has_are_blank_until_a_sweep_fills_them(out, work):
-    parts = [sweep(None, Scaled(), width=[2], speed=[0.0, 0.5], seeds=100)]
-    parts.append(sweep(None, Scaled(), speed=[1.0, 2.0], width=[2], seeds=range(100, 200)))
-    assert jc.merge(parts)["position"].notnull().all()
-
     def mean(**fields):
         return jc.sweep(jc.MeanEstimation(), rounds=10, seeds=100, **fields)
 
-    a, b = mean(alpha=[0.1], mu={"a": 0.0}), mean(alpha=[0.2], mu={"b": 1.0})
+    a, b = mean(alpha=[0.1], mu={"a": 0.0}), mean(mu={"b": 1.0}, alpha=[0.2])
     merged = jc.merge([a, b], out=out)
     np.testing.assert_array_equal(merged["seeds"], [[100, 0], [0, 100]])
     np.testing.assert_array_equal(merged["mse"].isel(t=0).isnull(), merged["seeds"] == 0)

@@ -100,13 +100,15 @@ def test_fields_count_by_their_contents_and_not_their_labels(out):
 
 
 def test_changed_code_is_refused_unless_the_user_vouches_for_it(out):
-    def capped(cap, **changes):  # No short replay can tell these apart.
-        return {"metrics": {"big": lambda position: position > cap}} | changes
+    functions = {cap: lambda position, cap=cap: position > cap for cap in (1, 80, 90)}
+
+    def capped(cap, **changes):  # No short replay can tell 80 from 90.
+        return {"metrics": {"big": functions[cap]}} | changes
 
     sweep(out, **capped(90))
     refused(out, "other code or constants.*same_code=True", **capped(80, seeds=20_000))
     refused(out, "stored runs do not replay", **capped(1, seeds=20_000, same_code=True))
-    refused(out, "played again, gave other estimates of big", **capped(80, quantiles=0.5))
+    refused(out, "played again, gave other estimates of big", **capped(80, rounds=101))
     other = sweep(None, **capped(80, seeds=range(10_007, 20_014)))
     for parts in [out, other], [out, sweep(None, **capped(80, speed=[1.0, 2.0]))]:
         with pytest.raises(ValueError, match=r"other code.*same_code=True"):

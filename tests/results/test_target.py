@@ -11,6 +11,8 @@ from jaxcollapse.stats import stopping as target
 from jaxcollapse.stats.accumulator import Accumulator
 from jaxcollapse.stats.moments import Moments
 
+pytestmark = pytest.mark.any_jax
+
 
 def sweep(**changes):
     return jc.sweep(Drift(), **{"speed": [0.1, 0.5], "rounds": 100, "seeds": 10**9} | changes)

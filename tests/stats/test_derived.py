@@ -13,6 +13,8 @@ from jaxcollapse.stats.accumulator import Accumulator
 from jaxcollapse.stats.blocks import Block
 from jaxcollapse.stats.moments import from_values
 
+pytestmark = pytest.mark.any_jax
+
 KEYS = 400
 T = np.unique(np.geomspace(1, 100, 11).round().astype(int))
 

@@ -84,16 +84,14 @@ def test_a_sweep_gives_the_quantiles_and_histograms_of_its_runs():
 
 
 def test_they_are_stored_resumed_grown_and_merged(tmp_path):
-    out, whole = tmp_path / "result.nc", sweep(speed=[0.0, 0.25, 0.5], seeds=10_000)
+    out, more = tmp_path / "result.nc", {"speed": [0.0, 0.25, 0.5, 1.0], "seeds": 10_000}
     sweep(out=out, quantiles=[0.3], histogram=None)
     sweep(out=out, seeds=6000)
-    parts = [sweep(speed=[0.25, 0.5], seeds=range(6000, 9000)), jc.load(out)]
-    jc.merge(parts, out=out, overwrite=True)
-    grown = sweep(speed=[0.0, 0.25, 0.5], seeds=10_000, out=out)
-    xr.testing.assert_allclose(grown, whole, rtol=1e-5, atol=1e-6)
+    jc.merge([sweep(speed=[0.25, 1.0]), jc.load(out)], out=out, overwrite=True)
+    xr.testing.assert_allclose(sweep(out=out, **more), sweep(**more), rtol=1e-5, atol=1e-6)
     for fewer in {"quantiles": None}, {"histogram": {"position": [0, 1]}}:
         with pytest.raises(ValueError, match=f"its {next(iter(fewer))}"):
-            sweep(speed=[0.0, 0.25, 0.5], seeds=10_000, out=out, **fewer)
+            sweep(out=out, **more | fewer)
 
 
 def test_quantiles_are_of_the_runs_where_the_mean_is_of_something_steadier():

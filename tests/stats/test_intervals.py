@@ -92,6 +92,7 @@ LAWS = {
 
 @pytest.mark.parametrize("seeds", [30, 1000])
 @pytest.mark.parametrize("law", LAWS)
+@pytest.mark.any_jax
 def test_intervals_cover(law, seeds):
     sample, truth, metric = LAWS[law]
     x = sample(np.random.default_rng(0), (seeds, TRIALS)).astype(float)
@@ -140,6 +141,7 @@ UNDECLARED = {
 
 @pytest.mark.parametrize("seeds", [30, 1000])
 @pytest.mark.parametrize("law", UNDECLARED)
+@pytest.mark.any_jax
 def test_a_tail_that_nobody_declared_is_found_in_the_runs(law, seeds):
     sample, truth, metric = UNDECLARED[law]
     assert coverage(sample(np.random.default_rng(1), (seeds, TRIALS)), truth, metric) > 0.9
@@ -158,6 +160,7 @@ def test_rounding_is_not_taken_for_a_tail():
 
 
 @pytest.mark.slow
+@pytest.mark.any_jax
 def test_skewed_errors_of_erm_are_covered_at_30_seeds():
     process, seeds = jc.RecursiveLearning(0.5, 10, "threshold"), 30 * 1000
     errors = jc.trajectories(process, rounds=1000, seeds=seeds, record=[1000])["error"].values
@@ -166,6 +169,7 @@ def test_skewed_errors_of_erm_are_covered_at_30_seeds():
 
 
 @pytest.mark.slow
+@pytest.mark.any_jax
 def test_a_collapsing_variance_is_covered_in_every_round():
     process = jc.GaussianRefit(n=10, workflow="replace", estimator="unbiased")
     metrics = {"v": lambda state: state.covariance[0, 0]}
