@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from jaxcollapse.xla.compiler import for_cpu
 
 _UNITS = 2.0**31
 _COMPARE_ALL = 32  # With more outcomes, bisection is faster.
@@ -36,11 +37,28 @@ def categorical(words: Array, weights: Array) -> Array:
     return jnp.where(valid, _bisect(ends, rows, place), -1)
 
 
-@jax.jit
-def _bisect(ends: Array, rows: Array, place: Array) -> Array:
+def _bisect(ends: Array, rows: np.ndarray, place: Array) -> Array:
     """How many of its row's ends each place has reached."""
-    size, count = ends.shape[-1], jnp.zeros(place.shape, np.int32)
-    for bit in reversed(range((size - 1).bit_length())):
-        end = ends.ravel()[rows * size + jnp.minimum(count + 2**bit, size) - 1]
-        count += jnp.where(place >= end, np.int32(2**bit), 0)
-    return count
+    bits = (ends.shape[-1] - 1).bit_length()
+    padding = [(0, 0)] * (ends.ndim - 1) + [(0, 2**bits - ends.shape[-1])]
+    flat = jnp.pad(ends, padding, constant_values=np.uint32(2**32 - 1)).ravel()
+
+    def halve(i: Array, index: Array) -> Array:
+        step = np.int32(2 ** (bits - 1)) >> i
+        end = flat.at[index + (step - 1)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return index + jnp.where(place >= end, step, 0)
+
+    # In a loop a CPU overlaps the reads of many places. Fused, each would wait for the one before.
+    first = jnp.broadcast_to(rows << bits, place.shape)
+    return lax.fori_loop(np.int32(0), np.int32(bits), halve, first, unroll=not for_cpu()) - first
+
+
+def tally(words: Array, weights: Array) -> Array:
+    """How often each outcome comes up in one trial for each word."""
+    outcomes = categorical(words, weights)
+    if len(weights) <= _COMPARE_ALL:
+        counts = (outcomes == jnp.arange(len(weights))[:, None]).sum(1, np.int32)
+    else:
+        places = jnp.zeros(len(weights), np.int32).at[jnp.maximum(outcomes, 0)]
+        counts = places.add(1, mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.where(outcomes[0] < 0, -1, counts)

@@ -22,6 +22,8 @@ from .streams import MAX_ELEMENTS, MAX_SITES, Draw
 
 Shape = int | Sequence[int]
 
+_FEW_TRIALS_EACH = 4
+_MOST_TRIALS_DRAWN = 2**16
 _FEW_INTEGERS = 2**12  # One word gives each of so few its chance to within a millionth of it.
 
 
@@ -94,15 +96,23 @@ class Rng:
         self._score(lambda: _xlogy(count, rate) - rate)
         return count
 
-    def multinomial(self, n: Any, p: Any) -> Array:
-        """How often each outcome comes up in ``n`` trials. ``p`` is a vector of weights."""
+    def multinomial(self, n: Any, p: Any, by_binomials: bool = False) -> Array:
+        """How often each outcome comes up in ``n`` trials. ``p`` is a vector of weights.
+
+        A few trials for each outcome are drawn one by one, unless ``by_binomials``. Otherwise the
+        cost does not grow with ``n``.
+        """
         p = _weights(p)
         if p.ndim > 1 or np.ndim(n):
             raise ValueError(
                 f"rng.multinomial takes one n and one vector p, got the shapes {np.shape(n)} and "
                 f"{p.shape}. Call it for each row."
             )
-        counts = multinomial(self.bits(2), _trials(n), lax.stop_gradient(p))
+        few = checks.is_number(n) and 1 <= n <= min(_FEW_TRIALS_EACH * len(p), _MOST_TRIALS_DRAWN)
+        if few and not by_binomials:
+            counts = discrete.tally(self.bits(int(n)), p)
+        else:
+            counts = multinomial(self.bits(2), _trials(n), lax.stop_gradient(p))
         self._score(lambda: _xlogy(counts, p / p.sum()))
         return counts
 

@@ -99,6 +99,17 @@ def test_categorical(size):
             assert stats.chisquare(counts[row > 0]).pvalue < 1e-6
 
 
+@pytest.mark.parametrize("size", [4, 70])
+def test_multinomial_with_few_trials(size):
+    p, n = np.arange(size) % 4 / (np.arange(size) % 4).sum(), 4 * size
+    draw = jax.jit(jax.vmap(lambda words: Rng(0, [words]).multinomial(n, p)))
+    counts = np.asarray(draw(np.random.default_rng(0).integers(2**32, size=(4000, n), dtype="u4")))
+    assert (counts.sum(1) == n).all() and not counts[:, p == 0].any()
+    for outcome in (1, size - 1):
+        assert p_value(counts[:, outcome], stats.binom(n, p[outcome])) > 1e-4
+        assert p_value(counts[:, outcome], stats.binom(n, 1.15 * p[outcome])) < 1e-6
+
+
 def test_choice_takes_rows():
     rows = np.array([[1, 2], [3, 4], [5, 6]])
     even, skewed = sample(

@@ -31,6 +31,11 @@ _MOST_PER_SYMBOL = 8  # Up to this many examples a symbol, drawing each beats dr
 _MOST_DRAWN = 2**17
 
 
+def _counts(rng: Rng, n: Any, weights: Array) -> Array:
+    """By binomials at any size, so that a key gives the same run as in stored results."""
+    return rng.multinomial(n, weights, by_binomials=True)
+
+
 class Counts(subsample.Subsampling):
     """``table`` is the truth's alias table."""
 
@@ -38,7 +43,7 @@ class Counts(subsample.Subsampling):
 
     def first(self, loop: Retraining, rng: Rng) -> Fit:
         n = loop.sizes.first
-        return Fit(of_counts(rng.multinomial(n, loop.model.truth().ravel()), n))
+        return Fit(of_counts(_counts(rng, n, loop.model.truth().ravel()), n))
 
     def update(self, loop: Retraining, fit: Fit, gain: Array, rng: Rng) -> Fit:
         n, truth, source = loop.sizes.at(rng.round), loop.model.truth().ravel(), fit.frequencies
@@ -47,11 +52,11 @@ class Counts(subsample.Subsampling):
             source /= source.sum()
         if loop.origins == "fixed" and loop.mixed:
             natural = drawing.natural_count(loop, rng).astype(np.int32)
-            counts = rng.multinomial(n - natural, source) + rng.multinomial(natural, truth)
+            counts = _counts(rng, n - natural, source) + _counts(rng, natural, truth)
         else:
             share = loop.contamination.natural(rng.round.astype(float))
             synthetic = loop.alpha if loop.contamination.schedule is None else 1 - share
-            counts = rng.multinomial(n, synthetic * source + share * truth)
+            counts = _counts(rng, n, synthetic * source + share * truth)
         return Fit(fold_in(fit.frequencies, of_counts(counts, n), gain))
 
     def params(self, loop: Retraining, fit: Fit) -> Array:
