@@ -97,11 +97,11 @@ EXPERIMENTS = {
         "three-point", "erm", 200_000, n=20, alpha=[0.3, 0.5, 0.6, 0.8], rounds=10_000
     ),
     "separators": _learning("separators:9", "erm", 20_000, n=5, alpha=[0.3, 0.6, 0.8], rounds=3000),
-    "explore": _learning("threshold", "explore", 1024, alpha=[0.5, 0.8], rounds=100_000),
+    "explore": _learning("threshold", "explore", 512, alpha=[0.5, 0.8], rounds=100_000),
     "disagreement": _learning(
         "threshold",
         "disagreement",
-        2048,
+        1024,
         alpha=0.8,
         constants=["practical", "proof"],
         rounds=30_000,

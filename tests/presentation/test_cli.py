@@ -12,16 +12,16 @@ from scipy.stats import chi2
 import jaxcollapse as jc
 from jaxcollapse.cli import main, values
 
+pytestmark = pytest.mark.any_jax
+
 
 def run(capsys, *arguments):
     status = main(list(arguments))
     return status, *capsys.readouterr()
 
 
-@pytest.mark.parametrize("command", ["mean", "walk", "pac"])
-def test_commands_summarise_and_plot(command, capsys, tmp_path):
-    plot = str(tmp_path / "figure.pdf")
-    status, out, err = run(capsys, command, "--seeds", "500", "--plot", plot)
+def test_a_command_summarises_and_plots(capsys, tmp_path):
+    status, out, err = run(capsys, "walk", "--seeds", "500", "--plot", str(tmp_path / "figure.pdf"))
     assert (status, err) == (0, "")
     assert "95% interval" in out and len(out.splitlines()) < 25
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
@@ -33,7 +33,9 @@ def test_csv_and_json_hold_what_python_gives(capsys):
     records = json.loads(run(capsys, *arguments.split(), "--format", "json")[1])
     assert [*rows[0]][:2] == ["alpha", "weighting"] and len(rows) == len(records) == 11 * 2 * 10
     assert ",".join(rows[0]).endswith(",t,metric,estimate,se,low,high,exact,seeds")
-    expected = jc.sweep(jc.MeanEstimation(0.3), rounds=10, seeds=range(1000, 2000))["mse"][-1]
+    fields = {"alpha": [i / 10 for i in range(11)], "weighting": ["uniform", "optimal"]}
+    expected = jc.sweep(jc.MeanEstimation(), rounds=10, seeds=range(1000, 2000), **fields)
+    expected = expected["mse"].sel(alpha=0.3, weighting="uniform", t=10)
     row = next(r for r in rows if (r["alpha"], r["weighting"], r["t"]) == ("0.3", "uniform", "10"))
     assert float(row["estimate"]) == records[rows.index(row)]["estimate"] == pytest.approx(expected)
 
@@ -64,6 +66,9 @@ def test_csv_and_json_hold_what_python_gives(capsys):
         ("retrain --filter detector:1:0:0:0", "is written detector:HIT_RATE:FALSE_ALARM_RATE"),
         ("walk --histogram speed=0:1:3", "--histogram must be one of survival"),
         ("walk --target speed --rel-se 0.1", "--target must be one of survival"),
+        # These get as far as the result's shape, so the defaults and the unlisted field are good.
+        ("pac --metric loss", "--metric must be one of error"),
+        ("mean --schedule ramp:2 --duration=3,4 --plot a.png --x z", "weighting, duration, t"),
         ("run blend", "run needs FILE:CLASS"),
         ("run missing.py:Blend", "'missing.py' does not exist"),
         ("run jaxcollapse:sweep", "must be a subclass or an instance of jc.Process"),
@@ -167,11 +172,6 @@ def test_running_your_own_process(capsys, tmp_path, monkeypatch):
     ]:
         status, _, err = run(capsys, "run", *text.split())
         assert status == 2 and message in err
-
-
-def test_fields_that_help_does_not_list_are_options_too(capsys):
-    arguments = "mean --weighting last --schedule ramp:2 --duration=3,4 --rounds 5 --format json"
-    assert {row["duration"] for row in json.loads(run(capsys, *arguments.split())[1])} == {3, 4}
 
 
 def test_distributions_and_targets(capsys):

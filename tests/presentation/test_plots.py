@@ -12,6 +12,8 @@ import jaxcollapse as jc
 from jaxcollapse.analysis.labels import typeset
 from jaxcollapse.analysis.tables import rows
 
+pytestmark = pytest.mark.any_jax
+
 ALPHA = r"$\alpha{}$"
 
 
@@ -117,10 +119,10 @@ def test_no_type_3_fonts_and_no_global_change(mean):
     assert plt.rcParams == before
 
 
-def test_a_cell_with_no_events_shows_its_upper_limit():
-    result = jc.sweep(jc.RandomWalk(0.0), rounds=100, seeds=100)
-    low, high = drawn(result).axes[0].get_ylim()
-    assert low < result["survival_high"][0] < high
+def test_a_cell_with_no_events_shows_its_upper_limit(mean):
+    cell = mean.sel(alpha=0, weighting="uniform", epsilon=1, t=slice(50, None))
+    low, high = drawn(cell, metric="tail").axes[0].get_ylim()
+    assert not cell["tail"].any() and low < cell["tail_high"][0] < high
 
 
 def test_the_axes_of_an_array_metric_make_panels(mean):
@@ -129,7 +131,9 @@ def test_the_axes_of_an_array_metric_make_panels(mean):
 
 
 def test_trajectories_are_drawn_as_runs():
-    assert len(drawn(jc.trajectories(jc.MeanEstimation(0.5), rounds=9, seeds=7)).axes[0].lines) == 7
+    runs = jc.trajectories(jc.MeanEstimation(), alpha=[0.0, 0.9], rounds=100, seeds=1000)
+    runs = runs.isel(alpha=0, seed=slice(7))
+    assert len(drawn(runs).axes[0].lines) == 7
 
 
 def test_labels_stay_text(awkward):
@@ -197,10 +201,10 @@ def test_the_phase_diagram_has_its_band_and_guide(mean):
 
 
 def test_each_cell_reports_its_own_seeds():
-    parts = [([0.0, 0.9], 1000), ([0.1, 0.5], 900)]
+    parts = [([0.0, 0.9], 1000), ([0.1, 0.5], 999)]
     merged = jc.merge(jc.sweep(jc.MeanEstimation(), alpha=a, rounds=100, seeds=n) for a, n in parts)
     figure = drawn(merged)
-    assert figure.get_suptitle().endswith("900 to 1,000 seeds")
-    assert f"{ALPHA} = 0.5 (900 seeds)" in entries(figure.axes[0])
+    assert figure.get_suptitle().endswith("999 to 1,000 seeds")
+    assert f"{ALPHA} = 0.5 (999 seeds)" in entries(figure.axes[0])
     assert drawn(merged.sel(alpha=0)).get_suptitle().endswith("; 1,000 seeds")
-    assert {(row["alpha"], row["seeds"]) for row in rows(merged)} >= {(0, 1000), (0.5, 900)}
+    assert {(row["alpha"], row["seeds"]) for row in rows(merged)} >= {(0, 1000), (0.5, 999)}

@@ -7,6 +7,8 @@ import xarray as xr
 from jaxcollapse.cli import main
 from jaxcollapse.report import experiments
 
+pytestmark = pytest.mark.any_jax
+
 
 @pytest.mark.slow
 def test_the_report_gives_every_verdict_with_its_figure_and_data(tmp_path, capsys):
@@ -42,16 +44,12 @@ class Timid(experiments.FromEpoch):
 def test_broken_estimators_and_learners_fail_their_verdicts(tmp_path, capsys, monkeypatch):
     def replace(name, **changes):
         old = experiments.EXPERIMENTS[name]
-        new = old._replace(seeds=min(old.seeds, 4096), arguments=old.arguments | changes)
+        new = old._replace(seeds=old.seeds // 8, arguments=old.arguments | changes)
         monkeypatch.setitem(experiments.EXPERIMENTS, name, new)
 
     # Gains that are one round late leave the estimate unbiased, but change its variance.
-    weightings = {
-        "uniform": lambda t, alpha: 1 / (1 + t),
-        "anchored": "anchored",
-        "optimal": "optimal",
-    }
-    replace("mean", weighting=weightings, rounds=100)
+    weightings = dict.fromkeys(["uniform", "anchored", "optimal"], lambda t, alpha: 1 / (1 + t))
+    replace("mean", weighting=weightings, alpha=[0, 0.3, 0.5, 0.6, 0.8, 1], rounds=100)
     replace("epochs", learner=Timid(constants="proof"))
     assert main(["reproduce", "--out", str(tmp_path), "--only", "remark-1,theorem-1,lemma-4"]) == 1
     verdicts = "holds     Remark 1\nfailed    Theorem 1\nfailed    Lemma 4\n"

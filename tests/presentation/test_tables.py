@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from jaxcollapse.analysis import tables
 from jaxcollapse.cli import main
 
+pytestmark = pytest.mark.any_jax
+
 
 def written(result, format):
     tables.WRITERS[format](result, file := io.StringIO())
