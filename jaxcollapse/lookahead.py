@@ -1,4 +1,10 @@
-"""Shortcuts that take each run to its end at once, event by event, at the run's own pace."""
+"""A base for discrete-event shortcuts, in which runs need very different amounts of work.
+
+Stepping all runs round by round would leave most of them idle. Here a fixed number of *lanes* (the
+entries of a ``vmap``) each play one run's next event in every iteration, and take a new run from a
+queue when theirs ends. All of that happens in ``start``, which writes each run's value in the
+recorded rounds into a table. ``advance`` only reads the table.
+"""
 
 import math
 from collections.abc import Callable
@@ -66,10 +72,14 @@ class _Carry(NamedTuple):
 
 
 class Lookahead(Shortcut):
-    """Lanes work through a tile's runs. Each takes the next run when it finishes one.
+    """Subclasses write ``begin``, ``scratch``, ``event`` and ``state_of``.
 
     A run's outcome is one number that changes now and then. It has a small *state*, and the use of
-    its lane's large *scratch*. Draws must be made from bits.
+    its lane's large *scratch* memory. Draws must be made from ``rng.bits``.
+
+    Attributes:
+        lanes: How many runs a CPU core plays at once.
+        rounds: The last round.
     """
 
     suits_accelerator = False  # Each event is many small launches.

@@ -75,6 +75,7 @@ class Tile:
         streams: The seeds' random numbers.
         cells: The number of cells.
         platform: The kind of device that the kernel is for.
+        spec: The shapes of one run's state and draws.
 
     Example:
         The engine hands one to each method of a ``jc.Shortcut``. This one draws a word a seed:
@@ -90,9 +91,9 @@ class Tile:
     streams: Streams
     cells: int
     platform: Platform
-    _own: list[Array]
-    _cell: Callable[[list[Array]], Any]
-    _spec: ShapeSpec
+    spec: ShapeSpec
+    _batched: list[Array]  # The fields that differ between cells.
+    _cell: Callable[[list[Array]], Any]  # One cell's process, from its entry in each of those.
 
     @property
     def seeds(self) -> int:
@@ -101,26 +102,22 @@ class Tile:
     @property
     def step_draws(self) -> tuple[Draw, ...]:
         """What ``step`` asks of its ``rng``, in order."""
-        return self._spec.step_draws
-
-    @property
-    def spec(self) -> ShapeSpec:
-        return self._spec
+        return self.spec.step_draws
 
     @property
     def block(self) -> int:
         """The rounds in a block of draws."""
-        return self._spec.block
+        return self.spec.block
 
     @property
     def unrolled(self) -> bool:
         """Whether ``steps`` keeps the state in an accelerator's registers for many rounds."""
-        return self._spec.unroll > 1
+        return self.spec.unroll > 1
 
     @property
     def only_cell(self) -> Any:
         """The process with plain fields, for a shortcut whose ``tile_shape`` allows one cell."""
-        return self._cell([x.squeeze(0) for x in self._own])
+        return self._cell([x.squeeze(0) for x in self._batched])
 
     def map_cells(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(process, *arguments)`` for each cell, along the first axis."""
@@ -128,9 +125,9 @@ class Tile:
             # XLA does not fuse across the reshapes that an axis of length 1 would bring.
             result = function(self.only_cell, *jax.tree.map(lambda x: x[0], arguments))
             return jax.tree.map(lambda x: jnp.asarray(x)[None], result)
-        return jax.vmap(lambda own, *rest: function(self._cell(own), *rest), axis_size=self.cells)(
-            self._own, *arguments
-        )
+        return jax.vmap(
+            lambda fields, *rest: function(self._cell(fields), *rest), axis_size=self.cells
+        )(self._batched, *arguments)
 
     def map_runs(
         self,
@@ -144,7 +141,7 @@ class Tile:
 
         On a CPU, runs take turns if it calls ``lapack``, as by default it does if the metrics do.
         """
-        if self.platform.is_cpu and (self._spec.lapack_metrics if lapack is None else lapack):
+        if self.platform.is_cpu and (self.spec.lapack_metrics if lapack is None else lapack):
             return self._in_turn(function, states, draws, axes)
 
         def cell(process: Any, states: Any) -> Any:
@@ -169,12 +166,12 @@ class Tile:
 
     def start(self) -> Runs:
         """Play ``start`` in every run."""
-        draws = [self.streams.first(d, site) for site, d in enumerate(self._spec.start_draws)]
+        draws = [self.streams.first(d, site) for site, d in enumerate(self.spec.start_draws)]
         states = self.map_runs(
-            lambda process, _, draws: start_run(process, draws, self._spec.state),
+            lambda process, _, draws: start_run(process, draws, self.spec.state),
             None,
             draws,
-            lapack=self._spec.lapack_steps,
+            lapack=self.spec.lapack_steps,
         )
         return self.resume(self.laid_out(states))
 
@@ -185,7 +182,7 @@ class Tile:
 
     def draws(self, after: Array) -> list[Array]:
         """What ``step`` draws in the block that follows round ``after``, over rounds and seeds."""
-        block, draws = self._spec.block, self._spec.step_draws
+        block, draws = self.spec.block, self.spec.step_draws
         return [self.streams.block(draw, site, after, block) for site, draw in enumerate(draws)]
 
     @jax.named_scope("blocks")
@@ -195,7 +192,7 @@ class Tile:
         ``play(states, draws, rounds, t, end)`` returns the states after round ``end`` from those
         after round ``t``. It gets the whole block's round numbers, and each draw for them all.
         """
-        block = self._spec.block
+        block = self.spec.block
 
         def within_block(loop: tuple[Array, Runs]) -> tuple[Array, Runs]:
             t, (states, draws, drawn) = loop
@@ -229,9 +226,9 @@ class Tile:
         """Play round ``t`` on the given draws, in states that are ``arrange``d."""
 
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
-            return step_run(process, state, t, draws, self._spec.state)
+            return step_run(process, state, t, draws, self.spec.state)
 
-        return self.map_runs(one_run, states, draws, self._axes, self._spec.lapack_steps)
+        return self.map_runs(one_run, states, draws, self._axes, self.spec.lapack_steps)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
@@ -278,14 +275,14 @@ class Tile:
         def move(tree: Any, how: Callable[[Array, int], Array]) -> Any:
             return jax.tree.map(lambda axis, x: jax.tree.map(lambda x: how(x, axis), x), axes, tree)
 
-        def cell(own: list[Array], states: Any) -> Any:
+        def cell(fields: list[Array], states: Any) -> Any:
             inputs = move(states, lambda x, axis: jnp.moveaxis(x, axis, 0)), by_seed
-            results = lax.map(lambda run: function(self._cell(own), *run[0]), (inputs, seeds))
+            results = lax.map(lambda run: function(self._cell(fields), *run[0]), (inputs, seeds))
             return move(results, lambda x, axis: jnp.moveaxis(x, 0, axis))
 
         by_seed, seeds = [jnp.moveaxis(x, -1, 0) for x in draws], self.streams.seed_low
-        return lax.map(lambda x: cell(*x[:2]), (self._own, states, jnp.arange(self.cells)))
+        return lax.map(lambda x: cell(*x[:2]), (self._batched, states, jnp.arange(self.cells)))
 
     @property
     def _axes(self) -> Any:
-        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self._spec.state)
+        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self.spec.state)

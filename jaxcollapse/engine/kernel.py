@@ -164,7 +164,7 @@ class Kernel:
 
             process, shortcut, metric_set = join(structure, arguments)
             own, spec = arguments.own, found.spec
-            tile = Tile(process, streams, self.cells, self.platform, own, cell, spec)
+            tile = Tile(process, streams, self.cells, self.platform, spec, own, cell)
             return _Side(tile, shortcut, metric_set)
 
         return list(map(side, self.structures, arguments, self.traces))

@@ -138,7 +138,13 @@ def _most_seeds(needs: Needs, cells: int) -> int:
 def unrolled_rounds(needs: Needs, cells: int) -> int:
     """How many rounds an accelerator plays in one launch; 1 for a step that cannot be fused."""
     step, words = round_cost(needs).step, needs.found.spec.words_per_round
-    if not step.straight or max(needs.state_bytes // 4, words, step.largest) > _REGISTERS:
+    real = all(
+        getattr(x.dtype, "kind", "key") in "biuf" for x in jax.tree.leaves(needs.found.spec.state)
+    )
+    if (
+        not (real and step.straight)
+        or max(needs.state_bytes // 4, words, step.largest) > _REGISTERS
+    ):
         return 1
     # A single cell's draws are made in the same launch.
     operations = step.operations + _OPERATIONS_PER_DRAW * words * (cells == 1)

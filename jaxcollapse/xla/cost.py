@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 from jax.extend.core import jaxprs_in_params
 
-_LOOPS = {"while", "scan", "cond", "sort", "pure_callback", "io_callback", "custom_vmap_call"}
-_CALLBACKS = {"pure_callback", "io_callback"}
+from . import lapack
+
+_CALLBACKS = {"pure_callback", "io_callback", "debug_callback", "debug_print"}
+_UNFUSED = {"while", "scan", "cond", "sort", "custom_vmap_call", "random_bits"}
 
 
 class Cost(NamedTuple):
@@ -25,8 +27,8 @@ class Cost(NamedTuple):
 
     @property
     def straight(self) -> bool:
-        """Whether the code has no loop or branch, so that all of it can be fused."""
-        return not self.primitives & _LOOPS
+        """Whether the code has no loop, branch or library call, so that all of it can be fused."""
+        return not self.primitives & (_UNFUSED | _CALLBACKS | lapack.PRIMITIVES)
 
     @property
     def calls_host(self) -> bool:

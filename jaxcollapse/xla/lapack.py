@@ -12,7 +12,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import jaxprs_in_params
 
-_PRIMITIVES = {
+PRIMITIVES = {
     *("cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"),
     *("ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal", "tridiagonal_solve"),
 }
@@ -21,7 +21,7 @@ _PRIMITIVES = {
 def calls(jaxpr: Any) -> int:
     """How many of its operations vmap would turn into a batched call."""
     return sum(
-        (operation.primitive.name in _PRIMITIVES)
+        (operation.primitive.name in PRIMITIVES)
         + sum(map(calls, jaxprs_in_params(operation.params)))
         for operation in jaxpr.eqns
         if operation.primitive.name != "custom_vmap_call"
