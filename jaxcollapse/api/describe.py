@@ -173,11 +173,11 @@ def _identity(grid: Grid, plan: Plan) -> identity.Identity:
             continue
         structure = ascii(without_addresses(repr(chunk.kernel.structures))).encode()
         known.traces[identity.digest(structure)] = identity.digest(chunk.kernel.fingerprint)
-        arrays = [array for side in chunk.arguments for array in side.shared]
+        arrays = [array for side in chunk.arguments for array in side.broadcast]
         shared |= {id(x): identity.text(x).encode() for x in arrays if id(x) not in shared}
         common = chunk.kernel.fingerprint + b"".join(shared[id(array)] for array in arrays)
         for row, cell in enumerate(chunk.cells):
-            own = (column[row].tobytes() for side in chunk.arguments for column in side.own)
+            own = (column[row].tobytes() for side in chunk.arguments for column in side.batched)
             code[cell] = identity.digest(common + b"".join(own))
         known.cells[identity.CODE] = code
     return known

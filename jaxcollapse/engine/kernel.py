@@ -159,12 +159,13 @@ class Kernel:
         streams = Streams(call[:2], low, call[3])
 
         def side(structure: Hashable, arguments: Arguments, found: TraceInfo) -> _Side:
-            def cell(own: list[Array]) -> Any:
-                return join(structure, arguments._replace(own=own))[0]
+            def cell(batched: list[Array]) -> Any:
+                return join(structure, arguments._replace(batched=batched))[0]
 
             process, shortcut, metric_set = join(structure, arguments)
-            own, spec = arguments.own, found.spec
-            tile = Tile(process, streams, self.cells, self.platform, spec, own, cell)
+            tile = Tile(
+                process, streams, self.cells, self.platform, found.spec, arguments.batched, cell
+            )
             return _Side(tile, shortcut, metric_set)
 
         return list(map(side, self.structures, arguments, self.traces))

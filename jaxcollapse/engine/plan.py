@@ -101,7 +101,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
                 all(side.shortcut.short_sums for side in own),
             )
             _check_comparable(kernel)
-            shared = [list(map(_working_precision, side.cell.arguments.shared)) for side in own]
+            shared = [list(map(_working_precision, side.cell.arguments.broadcast)) for side in own]
             stacks = [_stack([splits[i] for i in piece], shape.cells, shared) for piece in pieces]
             if not hardware.platform.is_cpu:
                 kernel = tiling.for_accelerator(kernel, own, stacks[0])
@@ -117,10 +117,12 @@ def _needs(request: Request, cell: Split, shortcut: Shortcut) -> tiling.Needs:
 def _groups(splits: list[list[Split]]) -> list[list[int]]:
     """The indices of cells that differ only in their own arguments."""
     groups = defaultdict(list)
-    arrays = {id(x): x for cell in splits for side in cell for x in side.arguments.shared}
+    arrays = {id(x): x for cell in splits for side in cell for x in side.arguments.broadcast}
     digests = {key: hashlib.sha256(array.tobytes()).digest() for key, array in arrays.items()}
     for index, cell in enumerate(splits):
-        key = ((side.structure, *(digests[id(x)] for x in side.arguments.shared)) for side in cell)
+        key = (
+            (side.structure, *(digests[id(x)] for x in side.arguments.broadcast)) for side in cell
+        )
         groups[tuple(key)].append(index)
     return list(groups.values())
 
@@ -129,7 +131,7 @@ def _stack(cells: list[list[Split]], width: int, shared: list[list[np.ndarray]])
     """A chunk's arguments, with its last cell repeated to make up the width."""
 
     def own(side: tuple[Split, ...]) -> list[np.ndarray]:
-        columns = zip(*(cell.arguments.own for cell in side))
+        columns = zip(*(cell.arguments.batched for cell in side))
         return [_working_precision(np.array(column)) for column in columns]
 
     padded = cells + cells[-1:] * (width - len(cells))

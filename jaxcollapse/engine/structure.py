@@ -11,10 +11,10 @@ from jaxcollapse.parts import Part, PerCell
 
 
 class Arguments(NamedTuple):
-    """The values that a kernel is called with: each cell's own, and those its cells share."""
+    """A kernel's array arguments: those with an entry for each cell, and those for all cells."""
 
-    own: list[Any]
-    shared: list[Any]
+    batched: list[Any]
+    broadcast: list[Any]
 
 
 class Split(NamedTuple):
@@ -42,7 +42,7 @@ def split(tree: Sequence[Part]) -> Split:
         own = isinstance(leaf, float | PerCell)
         array: Any = leaf.array if isinstance(leaf, PerCell) else leaf
         array = array if checks.is_traced(array) else np.asarray(array)
-        (arguments.own if own else arguments.shared).append(array)
+        (arguments.batched if own else arguments.broadcast).append(array)
         kinds.append((own, array.shape, array.dtype.kind))
     return Split((treedef, tuple(kinds)), arguments)
 
@@ -50,7 +50,7 @@ def split(tree: Sequence[Part]) -> Split:
 def join(structure: Any, arguments: Arguments) -> list[Any]:
     """The parts again, holding the given values, which may be traced."""
     treedef, kinds = structure
-    sources = iter(arguments.shared), iter(arguments.own)
+    sources = iter(arguments.broadcast), iter(arguments.batched)
     return treedef.unflatten([next(sources[own]) for own, *_ in kinds])
 
 
