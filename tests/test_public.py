@@ -10,6 +10,8 @@ from support import public
 
 import jaxcollapse as jc
 
+pytestmark = pytest.mark.any_jax
+
 ROOT = Path(jc.__file__).parent
 SOURCES = sorted(path for path in ROOT.rglob("*.py*") if path.suffix in (".py", ".pyi"))
 

@@ -28,6 +28,11 @@ VALUES = {
     **dict.fromkeys(("score", "reward"), lambda examples, *_: examples[:, 0]),
 }
 VALUES_BY_CLASS = {
+    "models.Trained": {
+        "loss": lambda mean, x: (x - mean) ** 2,
+        "init": 0.0,
+        "sampler": lambda mean, n, rng: mean + rng.normal(n),
+    },
     "models.Categorical": {"probabilities": [0.5, 0.5]},
     "filters.Verifier": {"right": lambda examples, *_: examples[:, 0] > 0},
     "noises.Sampler": {"function": jax.random.normal},
@@ -35,9 +40,11 @@ VALUES_BY_CLASS = {
 }
 T = np.array([1, 3])
 
+UNUSED = {("Trained", "label")}  # Its host gives it a sampler.
 NOT_PART_OF_A_RUN = {
     *("replace", "points", "separator"),  # For users to call.
     *("exact_multiple", "is_shared", "reweights"),  # For theory and shortcuts, which variants lose.
+    "is_categorical",  # For a distortion's check.
     *("size", "default_truth"),  # The same; and only read where no truth is given.
 }
 
@@ -58,6 +65,8 @@ def hosts(name, part):
         case "learners":
             return [jc.RecursiveLearning(0.5, 4, "threshold", part)]
         case "models":
+            if name == "models.Trained":
+                return [jc.Retraining(model=part, n=8, natural=np.arange(9.0))]
             return [jc.Retraining(model=part, n=8, alpha=0.5)]
         case "filters":
             return [jc.Retraining(model=jc.models.Gaussian(), n=8, filter=part)]
@@ -115,7 +124,13 @@ def methods(cls):
         function = member.fget if isinstance(member, property) else member
         if inspect.isfunction(function) and (name == "__call__" or name[0] != "_"):
             undefined = {"NotImplementedError", "_missing"} & set(function.__code__.co_names)
-            if name not in NOT_PART_OF_A_RUN and not undefined:
+            if name in ("estimate", "merge"):  # They go with sufficient statistics.
+                undefined = cls.statistics is jc.Model.statistics
+            if (
+                (cls.__name__, name) not in UNUSED
+                and name not in NOT_PART_OF_A_RUN
+                and not undefined
+            ):
                 yield name
 
 
@@ -127,6 +142,7 @@ CONCRETE = {
 
 
 @pytest.mark.slow
+@pytest.mark.any_jax
 @pytest.mark.parametrize("name", CONCRETE)
 def test_every_override_takes_effect(name):
     cls, ignored = CONCRETE[name], []

@@ -87,17 +87,17 @@ def _computed_alike(structure: Any, like: Any, base: type[Process]) -> set[str]:
     def start(arguments: Arguments, t: Array) -> Any:
         return join(structure, arguments)[0].start(Rng(t))
 
-    def observe(arguments: Arguments, state: Any, t: Array, as_base: bool) -> Any:
+    def observe(as_base: bool, arguments: Arguments, state: Any, t: Array) -> Any:
         process = join(structure, arguments)[0]
         return (recast(process, base) if as_base else process).observe(state, t.astype(float))
 
     def programs(as_base: bool) -> dict[str, str]:
         inputs = arguments, jax.eval_shape(start, arguments, t), t
-        names = jax.eval_shape(lambda *x: OrderedDict(observe(*x, as_base=as_base)), *inputs)
+        names = jax.eval_shape(lambda *x: OrderedDict(observe(as_base, *x)), *inputs)
 
         def program(name: str) -> str:
             """Returning the inputs too keeps them in their places when dead code is dropped."""
-            one = jax.jit(lambda *x: (observe(*x, as_base=as_base)[name], x))
+            one = jax.jit(lambda *x: (observe(as_base, *x)[name], x))
             return one.lower(*inputs).as_text()
 
         texts = {name: program(name) for name in names}

@@ -160,7 +160,15 @@ def test_labels_can_be_selected_as_they_were_written(tmp_path):
         assert chosen["position_exact"].item() == pytest.approx(0.3)
     assert result.attrs["seeds"] == 4
 
+    class Capped(Drift):
+        n: int | None = None
+
+        def prepare(self, rounds):
+            return self.replace(speed=self.n or 0, n=None)
+
+        exact = Drift.exact
+
     arguments = {"n": [None, 10], "rounds": 1, "out": tmp_path / "b.nc"}
     for seeds in (2, 4):
-        exact = jc.sweep(jc.MeanEstimation(0.5), seeds=seeds, **arguments)["mse_exact"]
-    assert (exact.sel(n=None).item(), exact.sel(n=10).item()) == (1, 0.1)
+        exact = jc.sweep(Capped(), seeds=seeds, **arguments)["position_exact"]
+    assert (exact.sel(n=None).item(), exact.sel(n=10).item()) == (0, 10)

@@ -40,6 +40,7 @@ def test_bad_events_are_named(events, message):
 CASES = {"slow": Drift(0.0), "fast": Drift(0.5)}
 
 
+@pytest.mark.any_jax
 def test_cases_are_the_runs_of_their_own_sweeps():
     result = jc.sweep(CASES, rounds=100, seeds=10_007)
     swept = jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=10_007)
@@ -48,6 +49,7 @@ def test_cases_are_the_runs_of_their_own_sweeps():
         np.testing.assert_array_equal(result[name], swept[name])
 
 
+@pytest.mark.any_jax
 def test_cases_may_be_of_different_classes():
     cases = {"drift": Drift(), "walk": jc.RandomWalk(1.0)}
     result = jc.sweep(cases, speed=[0.0, 0.5], rounds=100, seeds=10_007)

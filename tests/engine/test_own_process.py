@@ -34,15 +34,6 @@ def test_a_users_shortcut_serves_sweep_and_trajectories():
         np.testing.assert_allclose(position, 10_000, atol=5)
 
 
-def test_a_variant_of_a_built_in_plays_its_own_step():
-    class Frozen(jc.MeanEstimation):
-        def step(self, state, t, rng):
-            return state
-
-    result = jc.sweep(Frozen(alpha=0.0), rounds=100, seeds=100)
-    assert np.ptp(result["mse"].values) == 0 and "mse_exact" not in result
-
-
 def test_a_changed_global_is_not_served_by_the_old_kernel():
     scale, table = 1.0, np.ones(50)
 

@@ -9,6 +9,7 @@ import pytest
 from jaxcollapse.engine.progress import progress_bar
 
 
+@pytest.mark.any_jax
 def test_a_log_gets_plain_lines(capsys):
     readings = iter([0.0, 0.05, 0.5, *[0.55] * 1000])
     with progress_bar("Walk", lambda: next(readings), wanted=True):
@@ -17,6 +18,7 @@ def test_a_log_gets_plain_lines(capsys):
     assert capsys.readouterr().err == "Walk: 0%\nWalk: 50%\n"
 
 
+@pytest.mark.any_jax
 def test_a_notebook_keeps_no_frames():
     nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     code = """
