@@ -231,7 +231,7 @@ class Retraining(Process):
             if value is not None and (not callable(value) or isinstance(value, type)):
                 hint = f" Write {value.__name__}(...)." if isinstance(value, type) else ""
                 raise TypeError(f"{name} must be a function, got {checks.show(value)}.{hint}")
-            if hasattr(value, "check_model"):
+            if value is not None and hasattr(value, "check_model"):
                 value.check_model(self.model)
 
     def prepare(self, rounds: int) -> Self:

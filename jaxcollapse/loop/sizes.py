@@ -17,7 +17,7 @@ _MAX_TABLE = 10**6
 def parse(value: Any) -> Any:
     if callable(value):
         return value
-    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
         raise TypeError(
             f"n must be a number or a function of t, got {checks.show(value)}. "
             "To sweep it, pass the list to jc.sweep."

@@ -14,6 +14,13 @@ def test_an_average_keeps_moving_at_a_billion_examples_a_round():
     assert worst_z(result, "total_variation") < LIMIT < worst_z(result, "total_variation", 3.6e-7)
 
 
+def test_so_does_a_fitted_variance():
+    metrics = {"square": lambda state: (state.covariance[0, 0] - 1) ** 2}
+    process = jc.GaussianRefit(alpha=0, n=10**9)
+    result = jc.sweep(process, rounds=10_000, seeds=256, record=[10_000], metrics=metrics)
+    assert worst_z(result, "square", 2e-13) < LIMIT < worst_z(result, "square", 6e-13)
+
+
 def test_a_nearly_certain_symbol_leaves_some_diversity():
     process = jc.CategoricalRefit(n=10**8, probabilities=[1 - 1e-8, 1e-8])
     result = jc.sweep(process, rounds=1, seeds=4000)
