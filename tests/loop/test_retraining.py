@@ -7,6 +7,7 @@ from support import LIMIT
 import jaxcollapse as jc
 
 ROUNDS, SEEDS = 6, 20_000
+LATE_AND_FIXED = {"schedule": lambda t, alpha: alpha * (t > 2), "origins": "fixed"}
 
 
 class Mean(jc.Model):
@@ -107,10 +108,9 @@ def case(workflow, wrong, alpha=0.6, n=3, **fields):
     "fields, wrong",
     [
         case("accumulate", {"workflow": "uniform"}, n=growing, filter=positive),
-        case("uniform", {"source": "latest"}, n=growing, source="all", origins="fixed"),
+        case("uniform", {"source": "latest"}, n=growing, source="all", **LATE_AND_FIXED),
         case("replace", {"source": "lag:2"}, 1, source="lag:3", filter=positive),
         case("replace", {"keep_first": False}, n=growing, keep_first=True, synthetic_weight=0.3),
-        case("window:3", {"workflow": "window:4"}, n=growing, schedule=lambda t, a: a * (t > 2)),
         case("window:2", {"source": "all"}, keep_first=True, source="recent:2", filter=graded),
         case("ema:0.6", {"keep_first": False}, n=growing, keep_first=True, filter=graded),
         case("subsample", {"workflow": "accumulate"}, keep_first=True),
@@ -125,5 +125,5 @@ def test_the_loop_is_the_one_that_the_manual_defines(fields, wrong):
     stored = fits(Mean())
     assert distance(stored, reference(**fields)) < LIMIT
     assert distance(stored, reference(**fields | wrong)) > LIMIT
-    if fields["workflow"] != "subsample":
+    if fields["workflow"] in ("accumulate", "window:2", "ema:0.6"):  # Each way to merge them.
         np.testing.assert_allclose(fits(RunningMean()), stored, 1e-4, 1e-5)

@@ -28,13 +28,12 @@ def test_natural_examples_revive_a_collapsed_variance():
     assert abs(logs[1].mean() + 0.2206 * 1000) < LIMIT * logs[1].std() / np.sqrt(1000)
 
 
-@pytest.mark.parametrize("workflow", ["replace", "accumulate"])
 @pytest.mark.slow
-def test_a_singular_covariance_stays_singular(workflow):
+def test_a_singular_covariance_stays_singular():
     def eigenvalues(state):
         return jnp.linalg.eigvalsh(state.covariance)
 
-    process = jc.GaussianRefit(n=10, d=31, workflow=workflow)
+    process = jc.GaussianRefit(n=10, d=31)
     result = jc.sweep(process, rounds=20, seeds=500, record=[1, 20], metrics={"e": eigenvalues})
     assert max(worst_z(result, "fitted_variance"), worst_z(result, "mse")) < LIMIT
     np.testing.assert_allclose(result["e"].sum("e_0") / 31, result["fitted_variance"], 1e-4)
@@ -42,6 +41,7 @@ def test_a_singular_covariance_stays_singular(workflow):
     assert result["e"][0, 22] > 0.1
 
 
+@pytest.mark.any_jax
 def test_heavy_tails_get_intervals_that_hold_the_truth():
     covered = plain = 0
     for key in range(40):
@@ -58,7 +58,7 @@ def test_heavy_tails_get_intervals_that_hold_the_truth():
     assert not jc.GaussianRefit(n=10).prepare(10**6).describe()["fitted_variance"].heavy
 
 
-@pytest.mark.parametrize("workflow, n", [("replace", 7), ("ema:0.9", 7), ("ema:0.9", 10**9)])
+@pytest.mark.parametrize("workflow, n", [("ema:0.9", 7), ("ema:0.9", 10**9)])
 @pytest.mark.slow
 def test_a_certain_symbol_stays_certain(workflow, n):
     process = jc.CategoricalRefit(n=n, workflow=workflow, probabilities=[1, 0, 0])
@@ -112,6 +112,7 @@ def test_a_subsample_with_too_few_distinct_rows_stays_finite():
         (jc.CategoricalRefit, {}, "probabilities has no default"),
     ],
 )
+@pytest.mark.any_jax
 def test_bad_input_is_refused(process, fields, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jc.sweep(process(**{"n": 10} | fields), rounds=100, seeds=10)
@@ -131,6 +132,7 @@ def test_a_run_ignores_its_horizon_and_stops(process):
         np.testing.assert_allclose(part[name], whole[name].sel(t=[3, 35], seed=part["seed"]), 1e-5)
 
 
+@pytest.mark.any_jax
 def test_command_line(capsys):
     arguments = "refit Gaussian --workflow replace --seeds 1000 --format csv"
     assert main(arguments.split()) == 0

@@ -9,6 +9,8 @@ from scipy.special import digamma
 import jaxcollapse as jc
 from jaxcollapse.experiments.refit.expectation import refit_expectation
 
+pytestmark = pytest.mark.any_jax
+
 T = np.array([1, 2, 100, 40_000])
 K = np.arange(1.0, T[-1] + 1)
 WORKFLOWS = ["replace", "accumulate", "subsample", "optimal", "anchored", "first", "ema:0.2"]

@@ -70,10 +70,6 @@ def test_direct_rounds_have_the_exact_values(loop, wrong):
             jc.Retraining(UNBIASED, 0.8, growing, "replace", keep_first=True, distort=Shrink()),
             {"keep_first": False},
         ),
-        (
-            jc.GaussianRefit(0.5, 6, covariance=[[2, 1], [1, 1]], synthetic_weight=3, **FIXED),
-            {"synthetic_weight": 2},
-        ),
         (jc.Retraining(UNBIASED, 0.8, growing, "subsample", **FIXED), {"workflow": "accumulate"}),
         (jc.Retraining(Categorical(LAW, True), 1, 5, "replace", keep_first=True), {"alpha": 0.5}),
         (jc.Retraining(Ridge(16, sigma=0.5), 1, 4, "replace"), {"n": 5}),
@@ -89,7 +85,8 @@ def test_a_data_set_is_its_own_truth():
     from sklearn.datasets import load_diabetes, load_iris
 
     flowers, species = load_iris(return_X_y=True)
-    agrees(jc.GaussianRefit(0.7, 6, "replace", natural=flowers), {"alpha": 0.8})
+    weighted = jc.GaussianRefit(0.5, 6, natural=flowers, synthetic_weight=3, **FIXED)
+    agrees(weighted, {"synthetic_weight": 2})
     loop = jc.Retraining(Categorical(), n=5, natural=species[30:]).prepare(2)
     np.testing.assert_allclose(loop.model.truth(), np.array([20, 50, 50]) / 120)
 
@@ -100,6 +97,7 @@ def test_a_data_set_is_its_own_truth():
     assert model.observe(other)["excess_risk"] == pytest.approx(excess, 1e-4)
 
 
+@pytest.mark.any_jax
 def test_growing_samples_have_the_published_errors():
     """Shumailov et al.'s sum of 1/n; Xu et al.'s MSE; Bakshi and Chakraborty's recursion."""
     sizes = 10.0 + 10 * T
@@ -114,6 +112,7 @@ def test_growing_samples_have_the_published_errors():
     assert 1 - LAW @ LAW - diversity == pytest.approx(error)
 
 
+@pytest.mark.any_jax
 def test_a_biased_sampler_has_the_moments_of_the_mad_loop():
     natural, synthetic, m, v = 5, 20, 1 / 25, 1.0
     for _ in T[1:]:
@@ -125,6 +124,7 @@ def test_a_biased_sampler_has_the_moments_of_the_mad_loop():
     )
 
 
+@pytest.mark.any_jax
 def test_a_kept_natural_set_bounds_the_drift():
     """After Bertrand et al., and Seddik et al."""
     beta = 0.75**2 * (1 - 1 / 30)
@@ -136,6 +136,7 @@ def test_a_kept_natural_set_bounds_the_drift():
     np.testing.assert_allclose(diversity, 0.9 * (1 - LAW @ LAW) * (1 - drift))
 
 
+@pytest.mark.any_jax
 def test_weighting_by_origin_is_best_at_the_golden_ratio():
     """After He, Xu and Cheng."""
     w, n = (5**0.5 - 1) / 2, 10**5
@@ -143,6 +144,7 @@ def test_weighting_by_origin_is_best_at_the_golden_ratio():
     assert n * expectation(loop, "mse", 100) == pytest.approx(w, 1e-4)
 
 
+@pytest.mark.any_jax
 def test_minimum_norm_forgets_the_signal():
     """After Dohmatob, Feng and Kempe."""
     loop = jc.Retraining(Ridge(20, sigma=0.5), 1, 10, "replace")

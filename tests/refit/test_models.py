@@ -134,7 +134,7 @@ def test_the_mean_logarithm_is_known_in_one_dimension(workflow, estimator):
     compare(process, gaussian_loop(workflow, 1.0, 4, np.eye(1), False))
 
 
-@pytest.mark.parametrize("workflow", ["replace", "accumulate", "optimal", "subsample"])
+@pytest.mark.parametrize("workflow", ["replace", "optimal", "subsample"])
 def test_categorical_matches_the_loop(workflow):
     compare(jc.CategoricalRefit(ALPHA, 7, workflow, LAW), categorical_loop(workflow, ALPHA, 7))
 

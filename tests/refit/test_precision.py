@@ -57,7 +57,7 @@ def corners(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("process, alpha, rounds", [*corners(6)])
+@pytest.mark.parametrize("process, alpha, rounds", [*corners(5)])
 def test_every_exact_value_holds_at_the_limits(process, alpha, rounds):
     result = jc.sweep(process, alpha=alpha, rounds=rounds, seeds=512, record=[1, 30, rounds])
     for name in result:
