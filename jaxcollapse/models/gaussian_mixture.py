@@ -147,10 +147,10 @@ class GaussianMixture(Model):
         return self.replace(law=law, has_truth=loop.natural is None)
 
     def describe(self, loop: Retraining) -> dict[str, Metric]:
-        # Rare components on a few points have huge densities, near them and far from them.
+        # Rare components on a few points have huge densities.
         return {
             "l2_distance": Metric("L2 distance between densities", 0, heavy=True, tail_index=2),
-            "nll": Metric(reference.METRICS["nll"].label, heavy=True),
+            "nll": reference.METRICS["nll"],
             "mse": of_a_scale(loop, reference.METRICS["mse"].label),
             "fitted_variance": of_a_scale(loop, reference.METRICS["fitted_variance"].label),
             "smallest_weight": Metric("smallest component's weight", 0, 1 / self.components),

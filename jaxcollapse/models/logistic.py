@@ -148,7 +148,8 @@ class Logistic(Model):
 
     def describe(self, loop: Retraining) -> dict[str, Metric]:
         # Rare rounds with separable labels give huge coefficients.
-        heavy = loop.sizes.least < 20 * self.d or (loop.kind != "accumulate" and loop.alpha > 0.9)
+        drifts = loop.kind != "accumulate" and loop.alpha > 0.9
+        heavy = loop.sizes.least < self.d * max(20, 10 * loop.horizon * drifts)
         return {
             "mse": Metric("squared error, ‖wₜ − w‖²", 0, heavy=heavy),
             "error": Metric("disagreement with the true classifier", 0, 1),
