@@ -6,6 +6,8 @@ from support import LIMIT, worst_z
 
 import jaxcollapse as jc
 
+pytestmark = pytest.mark.any_jax
+
 ROUNDS = np.arange(1, 13)
 
 

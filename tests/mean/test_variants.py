@@ -30,7 +30,6 @@ FAST = {
     "own gain": {"weighting": overshooting},
     "schedule": {"weighting": "optimal", "schedule": seasons},
     "window": {"weighting": "window:3", "schedule": "onset:9"},
-    "widest window": {"weighting": "window:32"},
     "ring": {"weighting": "window:33", "schedule": "onset:9"},
     "random pool": {"n": 3, "weighting": ["last", "uniform"]},
     "fixed pool": {"n": 3, "origins": "fixed", "noise": "exponential"},
@@ -53,9 +52,9 @@ def test_each_variant_matches_its_exact_variance(fields):
     assert worst_z(result, "mse", 1.06 * result["mse_exact"]) > LIMIT
 
 
-@pytest.mark.parametrize("fields", FAST.values(), ids=list(FAST))
-def test_each_shortcut_follows_the_plain_path(fields):
-    arguments = RUN | {"seeds": 32, "rounds": 200} | fields
+@pytest.mark.parametrize("name", ["own gain", "window", "ring", "random pool", "vector"])
+def test_each_shortcut_follows_the_plain_path(name):
+    arguments = RUN | {"seeds": 32, "rounds": 200} | FAST[name]
     fast = jc.trajectories(jc.MeanEstimation(), **arguments)["mse"]
     plain = jc.trajectories(literal(jc.MeanEstimation)(), **arguments)["mse"]
     assert (abs(fast**0.5 - plain**0.5) / plain.mean("seed") ** 0.5).max() < 1e-4

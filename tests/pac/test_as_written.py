@@ -80,6 +80,7 @@ def test_runs_on_a_finite_class_do_not_depend_on_the_horizon():
 
 
 @pytest.mark.slow
+@pytest.mark.any_jax
 def test_explore_covers_its_rare_coin():
     process = jc.RecursiveLearning(0.2, 100, "singletons:20", "explore")
     arguments = {"rounds": 10_000, "record": [100, 10_000]}

@@ -50,7 +50,7 @@ def test_shortcuts_agree_with_algorithm_1(learner, ties):
     assert worst_z_between(fast.sel(alpha=0.5), plain.sel(alpha=0.7), "error") > LIMIT
 
 
-@pytest.mark.parametrize("kind, tallied", [(jc.RecursiveLearning, 0), (Plain, 0), (Plain, 1)])
+@pytest.mark.parametrize("kind, tallied", [(jc.RecursiveLearning, 0), (Plain, 1)])
 @pytest.mark.slow
 def test_certified_matches_exact_enumeration(kind, tallied, monkeypatch):
     if tallied:

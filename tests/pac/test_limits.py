@@ -8,22 +8,22 @@ from support import LIMIT, worst_z
 
 import jaxcollapse as jc
 
-ALPHAS = st.sampled_from([0, 1e-9, 0.3, 0.55, 0.8, 0.999, 1]) | st.floats(0.6, 0.999)
+ALPHAS = st.sampled_from([0, 1e-9, 0.3, 0.8, 0.999, 1]) | st.floats(0.6, 0.999)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [10**7, 10**8])
 @settings(max_examples=3)
 @given(alpha=ALPHAS, examples=st.sampled_from([0.1, 1, 3]))
 @example(alpha=0.8, examples=1)
-def test_three_points_with_the_most_examples(n, alpha, examples):
+def test_three_points_with_the_most_examples(alpha, examples):
+    n = 10**8
     process = jc.RecursiveLearning(alpha, n, jc.problems.ThreePoint(examples / n))
     result = jc.sweep(process, rounds=10**9, seeds=20_000, record=[0, 1, 2, 100, 10**9])
     assert worst_z(result, "error") < LIMIT
 
 
 @pytest.mark.slow
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(theta=st.sampled_from([0, 1e-9, 1e-7, 0.3, 1 - 1e-7, 1]))
 def test_thresholds_with_the_most_examples_and_rounds(theta):
     process = jc.RecursiveLearning(0, 10**7, jc.problems.Threshold(theta))

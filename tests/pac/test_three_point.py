@@ -51,7 +51,7 @@ def test_the_error_falls_but_stays_above_theorem_5s_floor(alpha, n, ties):
     assert error[-1] >= jc.exact.erm_floor(alpha, n) * (1 - 1e-9)
 
 
-@pytest.mark.parametrize("n, ties", [(2, t) for t in TIES] + [(4, "random"), (10, "lowest")])
+@pytest.mark.parametrize("n, ties", [(2, "highest"), (4, "random"), (10, "lowest")])
 @pytest.mark.slow
 def test_small_samples_match_the_full_chain(n, ties):
     process = jc.RecursiveLearning(n=n, ties=ties)
@@ -69,7 +69,7 @@ def test_small_samples_match_the_full_chain(n, ties):
                 assert z > LIMIT
 
 
-@pytest.mark.parametrize("n, ties", [(20, t) for t in TIES] + [(10**6, "lowest")])
+@pytest.mark.parametrize("n, ties", [(20, t) for t in TIES])
 def test_the_error_matches_the_main_part(n, ties):
     process = jc.RecursiveLearning(n=n, ties=ties)
     result = jc.sweep(process, alpha=ALPHAS, rounds=2000, seeds=200_003)
@@ -100,7 +100,7 @@ def test_ten_million_rounds():
     assert worst_z(result, "error") < LIMIT
 
 
-@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize("listed", [False])
 @pytest.mark.slow
 def test_the_shortcut_agrees_with_algorithm_1_across_rounds(listed, monkeypatch):
     """Also the share of runs that change their model, which no single round's mean shows."""

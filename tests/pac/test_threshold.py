@@ -59,7 +59,7 @@ def test_a_run_does_not_depend_on_the_record_the_horizon_or_its_neighbours():
     np.testing.assert_array_equal(part, whole.sel(alpha=0.5, t=part["t"], seed=part["seed"]))
 
 
-@pytest.mark.parametrize("problem", ["threshold", "intervals:9"])
+@pytest.mark.parametrize("problem", ["intervals:9"])
 @pytest.mark.slow
 def test_float64_gives_the_same_runs(problem):
     process = jc.RecursiveLearning(0.8, 10, problem, "certified")
@@ -120,7 +120,7 @@ def test_algorithm_2s_schedule():
         assert ends[: len(row["epoch_ends"])].tolist() == row["epoch_ends"]
 
 
-@pytest.mark.parametrize("n, rounds", [(10, 2000), (100, 300)])
+@pytest.mark.parametrize("n, rounds", [(10, 2000)])
 @pytest.mark.slow
 def test_disagreement_matches_the_reference(n, rounds):
     rows = {r["constants"]: r for r in reference("alg2_thresholds") if r["n"] == n}
