@@ -49,7 +49,7 @@ class Counts(subsample.Subsampling):
         n, truth, source = loop.sizes.at(rng.round), loop.model.truth().ravel(), fit.frequencies
         if loop.distort is not None:
             source = loop.distort(self.params(loop, fit)).ravel()
-            source /= source.sum()
+            source = source / source.sum()
         if loop.origins == "fixed" and loop.mixed:
             natural = drawing.natural_count(loop, rng).astype(np.int32)
             counts = _counts(rng, n - natural, source) + _counts(rng, natural, truth)
