@@ -94,8 +94,8 @@ class Empirical(Model):
                 levels = ndtr((nodes[:, None] - centres) / self.sigma).mean(1)
                 nodes += np.where(levels < wanted, step, -step) / 2**halvings
             return self.replace(nodes=nodes, levels=levels)
-        given = isinstance(loop.natural, DataSet)
-        values = loop.natural.rows if given else natural_examples(loop, 2**18)
+        given = loop.natural
+        values = given.rows if isinstance(given, DataSet) else natural_examples(loop, 2**18)
         if getattr(values, "ndim", 0) != 1:
             raise ValueError("natural must give single numbers for Empirical, of shape (rows,).")
         values = np.sort(values.astype(float))

@@ -29,8 +29,8 @@ class _Search(NamedTuple):
     best: Array
     loss: Array
     step: Array
-    gain: Array  # What the step is expected to take off the loss, doubled.
-    count: Array
+    gain: Any  # What the step is expected to take off the loss, doubled.
+    tries: Any
 
 
 class Logistic(Model):
@@ -100,19 +100,19 @@ class Logistic(Model):
             sums = inner(rows, x)  # The loss's second derivatives, and minus its first.
             slope = sums[-1] - self.penalty * w
             step = solve(sums[:-1] + self.penalty * jnp.eye(self.d), slope)
-            newton = _Search(w, loss, step, jnp.sum(step * slope), search.count + 1)
-            shorter = search._replace(step=search.step / 4, count=search.count + 1)
+            newton = _Search(w, loss, step, jnp.sum(step * slope), search.tries + 1)
+            shorter = search._replace(step=search.step / 4, count=search.tries + 1)
             worse = loss > search.loss * (1 + 1e-5) + 1e-6
             return jax.tree.map(lambda a, b: jnp.where(worse, a, b), shorter, newton)
 
         def unfinished(search: _Search) -> Array:
-            return (search.gain >= _TOLERANCE * search.loss) & (search.count < _MOST_STEPS)
+            return (search.gain >= _TOLERANCE * search.loss) & (search.tries < _MOST_STEPS)
 
         # From 0, whose loss is log 2, the first step tries the last fit.
         zero = jnp.zeros(self.d)
         start = _Search(zero, jnp.log(2.0), zero if previous is None else previous, 1.0, 0)
         search = lax.while_loop(unfinished, advance, jax.tree.map(jnp.asarray, start))
-        return search.best + jnp.where(search.count < _MOST_STEPS, search.step, 0)
+        return search.best + jnp.where(search.tries < _MOST_STEPS, search.step, 0)
 
     def observe(self, params: Array) -> dict[str, Array]:
         if self.test is not None:

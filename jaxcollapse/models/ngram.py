@@ -94,7 +94,7 @@ class NGram(Model):
     def statistics(self, examples: Array, weights: Array) -> Array:
         codes = self._codes(examples.astype(np.int32))
         each = jnp.broadcast_to(weights[:, None], codes.shape)
-        totals = store.tally(codes.ravel(), each.ravel(), np.prod(self.table_shape))
+        totals = store.tally(codes.ravel(), each.ravel(), self.table_shape[1] ** self.order)
         return (totals / totals.sum()).reshape(self.table_shape)
 
     def merge(self, old: Array, new: Array, share: Array) -> Array:

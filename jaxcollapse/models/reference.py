@@ -27,7 +27,7 @@ def natural_examples(loop: Retraining, size: int) -> Any:
     if isinstance(loop.natural, data.DataSet):
         places = np.sort(generator.permutation(store.rows(loop.natural.rows))[:size])
         return jax.tree.map(lambda x: x[places], loop.natural.rows)
-    draws = []
+    draws: list[Any] = []
 
     def draw(values: list[Any] | None) -> Any:
         rng = Rng(np.int32(1), values)

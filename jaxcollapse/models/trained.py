@@ -93,7 +93,7 @@ class Trained(Model):
             updates, state = optimiser.update(grad, state, params, **extras)
             return (optax.apply_updates(params, updates), state), None
 
-        batches = self.batch_size and rng.categorical(weights, (self.steps, self.batch_size))
+        batches: Any = self.batch_size and rng.categorical(weights, (self.steps, self.batch_size))
         return lax.scan(step, (params, optimiser.init(params)), batches, self.steps)[0][0]
 
     def _losses(self, params: Any, examples: Any) -> Array:

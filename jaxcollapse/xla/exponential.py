@@ -21,7 +21,7 @@ def decay(x: Array) -> Array:
         return jnp.exp(-x)
     power = jnp.where(x > 42, 42, x) * -math.log2(math.e)
     whole = jnp.rint(power)
-    rest, value = power - whole, _POWERS[-1]
+    rest, value = power - whole, jnp.full_like(x, _POWERS[-1])
     for coefficient in _POWERS[-2::-1]:
         value = value * rest + coefficient
     bits = lax.bitcast_convert_type(whole + _ROUNDER, np.int32) << 23

@@ -24,7 +24,7 @@ class Median(DirectRounds):
     """For normal noise. The fit is the error in units of ``sqrt(2) sigma``, where F is erf."""
 
     def first(self, loop: Retraining, rng: Rng) -> Array:
-        return sum(map(erfinv, levels := _levels(loop.n, rng))) / len(levels)
+        return erfinv(jnp.stack(_levels(loop.n, rng))).mean()
 
     def update(self, loop: Retraining, fit: Array, gain: Array, rng: Rng) -> Array:
         if not loop.mixed:
@@ -41,7 +41,7 @@ class Median(DirectRounds):
             start = erfinv(level) + fit / 2, jnp.abs(fit) / 4
             return lax.fori_loop(0, jnp.finfo(fit.dtype).nmant, halve, start)[0]
 
-        return sum(map(inverse, levels := _levels(loop.n, rng))) / len(levels)
+        return jnp.stack([inverse(level) for level in _levels(loop.n, rng)]).mean()
 
     def params(self, loop: Retraining, fit: Array) -> Array:
         model: Any = loop.model
@@ -51,7 +51,7 @@ class Median(DirectRounds):
 def _levels(n: int, rng: Rng) -> list[Array]:
     """The middle one or two of ``n`` uniforms on (-1, 1)."""
     below, above = (rng.chisquare(n + n % 2) for _ in range(2))
-    gaps = [0] if n % 2 else [(gap := 2 * rng.exponential()), -gap]
+    gaps: list[Any] = [0] if n % 2 else [(gap := 2 * rng.exponential()), -gap]
     return [(below - above + gap) / (below + above + abs(gap)) for gap in gaps]
 
 
