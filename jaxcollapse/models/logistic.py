@@ -101,7 +101,7 @@ class Logistic(Model):
             slope = sums[-1] - self.penalty * w
             step = solve(sums[:-1] + self.penalty * jnp.eye(self.d), slope)
             newton = _Search(w, loss, step, jnp.sum(step * slope), search.tries + 1)
-            shorter = search._replace(step=search.step / 4, count=search.tries + 1)
+            shorter = search._replace(step=search.step / 4, tries=search.tries + 1)
             worse = loss > search.loss * (1 + 1e-5) + 1e-6
             return jax.tree.map(lambda a, b: jnp.where(worse, a, b), shorter, newton)
 
