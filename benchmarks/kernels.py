@@ -72,8 +72,8 @@ def _within_two(examples: Any, synthetic: Any, params: Any, rng: jc.Rng) -> Any:
     return abs(examples) < 2
 
 
-def _squared_error(params: Any, example: Any) -> Any:
-    return jnp.sum((example - params) ** 2)
+def _squared_error(params: Any, examples: Any) -> Any:
+    return jnp.sum((examples - params) ** 2, 1)
 
 
 def _around(params: Any, n: int, rng: jc.Rng) -> jax.Array:
@@ -99,7 +99,7 @@ def cases() -> dict[str, Case]:
         "Threshold ERM": _learning("threshold", "erm", n=100)._replace(alphas=8, rounds=1000),
         "Finite class, certified": _learning("intervals:9", "certified"),
         "Explore": _learning("threshold", "explore"),
-        "Disagreement": _learning("intervals:9", "disagreement", n=1000),
+        "Disagreement": _learning("intervals:30", "disagreement"),
         "Final round": _learning("three-point", "final-round", with_empirical=True),
         "Gaussian, d = 1": Case(jc.GaussianRefit(n=100, workflow="replace"), 1.0, 4096),
         "Gaussian, d = 10": Case(jc.GaussianRefit(n=100, d=10, workflow="replace"), 1.0, 4096),

@@ -266,7 +266,9 @@ class Tile:
             return step_seeds(self.only_cell, states, t, draws)
 
         draws = UnrolledDraws(self.streams, self.step_draws, self.block, self.cells)
-        advance = partial(unrolled.advance, step, draws=draws, block=self.spec.unroll, t0=t0, t1=t1)
+        advance = partial(
+            unrolled.advance, step, draws=draws.of_block, block=self.spec.unroll, t0=t0, t1=t1
+        )
         if self.cells > 1:
             return advance(states, lay_out=cells_innermost)
         return self.map_cells(lambda _, states: advance(states), states)

@@ -88,7 +88,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
         for group, own in zip(groups, needs):
             workers = math.ceil(len(hardware.workers) / len(groups))
             seeds = math.ceil(len(request.seeds) / request.hosts)
-            shape = tiling.choose(own, len(group), seeds, workers, hardware.platform.scale)
+            shape = tiling.choose(own, len(group), seeds, workers, hardware.platform)
             pieces = np.array_split(group, shape.chunks)
             kernel = Kernel(
                 tuple(side.cell.structure for side in own),

@@ -121,7 +121,8 @@ def _centred_sums(values: Callable[[], dict[str, Array]], used: Used) -> dict[st
     def improve(x: Array, old: _Summary) -> _Summary:
         in_range, wanted = old.in_range(), used.flags != 0
         centre = old.centre + jnp.where(in_range, old.totals.sum(-1) / used.runs * old.scale, 0)
-        scale = jnp.where(in_range, old.scale, old.peak.clip(max=jnp.finfo(centre.dtype).max / 4))
+        limits = jnp.finfo(centre.dtype)  # A GPU keeps subnormal numbers, whose inverses overflow.
+        scale = jnp.where(in_range, old.scale, old.peak.clip(limits.tiny, limits.max / 4))
         z = jnp.where(wanted, difference(x, centre[..., None]), 0) * (1 / scale)[..., None]
         x = jnp.where(wanted, x.astype(float), centre[..., None])
         least, most, squares, totals = _by_group(

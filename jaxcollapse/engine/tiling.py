@@ -15,6 +15,7 @@ from jaxcollapse.stats.moments import GROUPS
 from jaxcollapse.tile import BLOCK
 from jaxcollapse.xla import compiler, cost
 from jaxcollapse.xla.cost import Cost
+from jaxcollapse.xla.hardware import Platform
 from jaxcollapse.xla.unrolled import GROUP
 
 from .kernel import Kernel, Sides, carry_bytes, shapes_of
@@ -32,6 +33,7 @@ _TILE_DRAW_BYTES = 2**19
 
 _HEAVY_SEEDS = 64
 
+_FULL_SEEDS = 2**17  # Enough to keep an accelerator busy.
 _COPIES = 4  # Of each large array that an accelerator must have room for.
 _REGISTERS = 16  # The most numbers that an unrolled step may keep, or draw in a round.
 _UNROLLED_OPERATIONS = 1500  # More take XLA many seconds to compile.
@@ -90,7 +92,9 @@ class Shape(NamedTuple):
     seeds: int
 
 
-def choose(sides: Sequence[Needs], cells: int, seeds: int, workers: int, scale: int) -> Shape:
+def choose(
+    sides: Sequence[Needs], cells: int, seeds: int, workers: int, platform: Platform
+) -> Shape:
     """The largest tiles that fit, and that still leave some work for each of the workers."""
     chunks = math.ceil(cells / min(map(_most_cells, sides)))
     # Runs that fill the cache are slow enough to be worth spreading, and too slow to pad.
@@ -106,7 +110,11 @@ def choose(sides: Sequence[Needs], cells: int, seeds: int, workers: int, scale: 
     enough = next((n for n in SEED_COUNTS if n >= seeds / shares), 2**30)
     if seeds <= enough * (shares - 1) and enough > SEED_COUNTS[not heavy]:
         enough //= 4
-    return Shape(chunks, width, min(enough, *(scale * _most_seeds(x, width) for x in sides)))
+    elif not platform.is_cpu and enough > max(2 * seeds / shares, _FULL_SEEDS):
+        enough //= 4  # Several narrower tiles waste less than one that is half empty.
+    return Shape(
+        chunks, width, min(enough, *(platform.scale * _most_seeds(x, width) for x in sides))
+    )
 
 
 def _most_cells(needs: Needs) -> int:

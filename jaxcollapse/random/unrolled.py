@@ -15,7 +15,7 @@ Group = Callable[[Array], list[Array]]
 
 
 class UnrolledDraws(NamedTuple):
-    """The numbers that ``Streams.block`` gives in blocks of ``span`` rounds, as ``unrolled.Draws``.
+    """The numbers that ``Streams.block`` gives in blocks of ``span`` rounds.
 
     A single cell makes its own as it goes. Several read them from memory, where they are made once
     for all, and get them with cells on the first axis.
@@ -26,7 +26,7 @@ class UnrolledDraws(NamedTuple):
     span: int
     cells: int
 
-    def __call__(self, after: Array, length: int) -> Callable[[Array], list[list[Array]]]:
+    def of_block(self, after: Array, length: int) -> Callable[[Array], list[list[Array]]]:
         sources = [self._reader(*each, after, length) for each in enumerate(self.draws)]
 
         def of_group(group: Array) -> list[list[Array]]:

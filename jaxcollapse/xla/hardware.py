@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxcollapse import checks
 
-_TILES_PER_CORE = 4  # A CPU core's tiles that one of a GPU's multiprocessors is given.
+_TILES_PER_CORE = 8  # A CPU core's tiles that one of a GPU's multiprocessors is given.
 _DEFAULT_CORES = 64  # For a device that does not count its own, as a TPU does not.
 _EXTRAS = {"gpu": "cuda", "cuda": "cuda", "tpu": "tpu"}
 

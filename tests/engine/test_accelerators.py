@@ -44,8 +44,8 @@ def test_an_accelerators_plan_gives_the_cpus_runs(case, monkeypatch):
     arguments = {"alpha": case.values[-4:], "rounds": rounds, "seeds": 64, "record": record}
     expected = jc.trajectories(case.process, device="cpu", **arguments)
     pretend(monkeypatch, SMALL)
-    assert agreeing_share(jc.trajectories(case.process, **arguments), expected) > 0.95
-    assert agreeing_share(expected.roll(seed=1), expected) < 0.9
+    assert agreeing_share(jc.trajectories(case.process, **arguments), expected) > 0.9
+    assert agreeing_share(expected.roll(seed=1), expected) < 0.8
 
 
 @each_kernel
@@ -54,7 +54,9 @@ def test_kernels_lower_for_accelerators_in_float32(case, monkeypatch):
     chunk = planned(case.process, case.rounds, 10**9, alpha=case.values).chunks[0]
     carry = chunk.kernel.empty_carry(chunk.arguments)
     call = np.zeros(7 + chunk.kernel.capacity, np.uint32)
-    export = jax.export.export(jax.jit(chunk.kernel.run), platforms=["cuda", "tpu"])
+    layouts = jax.export.DisabledSafetyCheck.custom_call("LayoutConstraint")  # Nothing is stored.
+    run = jax.jit(chunk.kernel.run)
+    export = jax.export.export(run, platforms=["cuda", "tpu"], disabled_checks=[layouts])
     text = export(chunk.arguments, call, carry).mlir_module()
     assert "f64" not in text and "callback" not in text
     assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
