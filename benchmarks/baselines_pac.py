@@ -98,7 +98,7 @@ def finite_numba(
     alphas: np.ndarray, record: np.ndarray, seeds: int, process: jc.RecursiveLearning, shared: bool
 ) -> Estimate:
     problem = process.replace(alpha=0.5).prepare(0).problem
-    wrong = problem.hypotheses != problem.hypotheses[problem.truth]
+    wrong = problem.rows != problem.rows[np.argmin(problem.losses[: len(problem.rows)])]
     arrays = wrong.T.astype(np.int8, order="C"), problem.domain.table, problem.losses
     certified = process.learner.name == "certified"
     return threaded(_finite, _BLOCK)(alphas, record, seeds, process.n, certified, shared, *arrays)

@@ -183,6 +183,21 @@ def shapes() -> Iterator[Workload]:
     yield _own(126, 10**6, 20, "last")
 
 
+def losses() -> Iterator[Workload]:
+    """The shapes and variants on which tuned Numba does best."""
+    for shape in (
+        (100, 5 * 10**5, 100, "all"),
+        (1000, 5 * 10**5, 10, None),
+        (1000, 100, 10**5, None),
+    ):
+        yield _mean("Mean", *shape)
+        yield _three_point(*shape)
+    yield _own(126, 10**6, 20, "all")
+    window = {"Numba": _bind(m.window_numba, 16)}
+    yield _mean("Mean, `window:16`", 32, 2**17, 1024, baselines=window, weighting="window:16")
+    yield _finite("certified", 7, 4000, shared=True)
+
+
 def variants() -> Iterator[Workload]:
     size = 7, 10**5, 1000, None
     for weighting in ("anchored", "optimal", "first", "last", "ema:0.1", "window:100"):
@@ -233,4 +248,4 @@ def models() -> Iterator[Workload]:
         yield work._replace(trial=trial, spelled=spelled)
 
 
-SUITES = {suite.__name__: suite for suite in (main, shapes, variants, small, models)}
+SUITES = {suite.__name__: suite for suite in (main, losses, shapes, variants, small, models)}

@@ -67,6 +67,7 @@ def test_every_public_name_has_an_example():
 @pytest.mark.parametrize(
     "name", [module_name(path) for path in SOURCES if ">>>" in path.read_text(encoding="utf-8")]
 )
+@pytest.mark.slow
 def test_examples_in_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

@@ -49,6 +49,7 @@ def test_an_accelerators_plan_gives_the_cpus_runs(case, monkeypatch):
 
 
 @each_kernel
+@pytest.mark.slow
 def test_kernels_lower_for_accelerators_in_float32(case, monkeypatch):
     pretend(monkeypatch, H100)
     chunk = planned(case.process, case.rounds, 10**9, alpha=case.values).chunks[0]
@@ -133,6 +134,7 @@ def test_a_target_starts_off_the_default_device_and_then_uses_whole_tiles(monkey
     assert sum(tiles) > 0.6 * np.ceil(tiles).sum()
 
 
+@pytest.mark.slow
 def test_the_gpu_report_runs_at_a_small_size(tmp_path):
     gpu_report.main(["--match=32 cells", "--shrink=100000", f"--out={tmp_path / 'report'}"])
     found = json.loads((tmp_path / "report.json").read_text())

@@ -150,6 +150,7 @@ def test_an_integer_metric_keeps_every_digit():
     assert jc.trajectories(Drift(), rounds=1, seeds=1, metrics=odd)["odd"].item() == 2**24 + 1
 
 
+@pytest.mark.slow
 def test_labels_can_be_selected_as_they_were_written(tmp_path):
     speeds = jnp.array([0.1, 0.3])
     arguments = {"speed": speeds, "epsilon": speeds, "rounds": 1, "out": tmp_path / "a.nc"}

@@ -5,6 +5,7 @@ from support import LIMIT, Drift, worst_z
 import jaxcollapse as jc
 
 
+@pytest.mark.slow
 def test_two_weightings_differ_by_their_theory_with_a_small_error():
     arguments = {"alpha": [0, 0.3, 0.6, 0.9], "rounds": 300, "seeds": 20_000}
     uniform, optimal = jc.MeanEstimation(), jc.MeanEstimation(weighting="optimal:0.3")
@@ -16,6 +17,7 @@ def test_two_weightings_differ_by_their_theory_with_a_small_error():
     assert (result["mse_low"] < 0).any()  # A difference is not held to the metric's limits.
 
 
+@pytest.mark.slow
 def test_any_two_processes_give_the_differences_of_their_runs():
     walk, arguments = jc.RandomWalk(), {"rounds": 50, "seeds": 1009, "record": "all"}
     alphas, speeds = [0.3, 0.5, 0.55, 0.9], [0.0, 0.5]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import pytest
 import xarray as xr
 from support import LIMIT, Drift, worst_z
 
@@ -106,6 +107,7 @@ sweep(seeds=10**9, abs_se=0.02, out=out).to_netcdf(f"{out}.{rank}")
 """
 
 
+@pytest.mark.slow
 def test_two_hosts_give_what_one_does_and_only_the_first_writes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -59,6 +59,7 @@ def test_the_fingerprint_follows_a_global(code, monkeypatch):
     assert fingerprint(**code) != before
 
 
+@pytest.mark.slow
 def test_a_global_inside_a_users_jit_reaches_the_kernel(monkeypatch):
     for value in (3, 4):
         monkeypatch.setitem(globals(), "TABLE", np.full(50, value, np.float32))

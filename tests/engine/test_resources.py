@@ -12,6 +12,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
 
+@pytest.mark.slow
 def test_importing_changes_no_setting_and_seeds_spread_over_four_devices():
     python("""
 import sys, jaxcollapse as jc, jaxcollapse.cli

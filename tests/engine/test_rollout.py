@@ -31,6 +31,7 @@ def slopes(build, metric, x, rounds):
         (literal(jc.RecursiveLearning)(0.5, 4, "threshold"), 9),  # Starts in round 0.
     ],
 )
+@pytest.mark.slow
 def test_it_is_the_run_that_trajectories_gives(process, rounds):
     key, seeds = -(2**40), range(2**33 + 5, 2**33 + 7)
     runs = jc.trajectories(process, rounds=rounds, seeds=seeds, key=key, record="all")

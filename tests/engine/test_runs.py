@@ -31,6 +31,7 @@ def assert_same(part, whole):
 
 
 @each_process
+@pytest.mark.slow
 def test_a_run_ignores_the_rest_of_the_request(process, monkeypatch):
     whole = runs(process)
     assert_same(runs(process, record=None), whole)
@@ -56,6 +57,7 @@ def test_sweep_reduces_the_runs_that_trajectories_gives():
 @pytest.mark.parametrize(
     "process", [jc.RandomWalk(), jc.RecursiveLearning(n=13)], ids=["walk", "erm"]
 )
+@pytest.mark.slow
 def test_an_event_histogram_counts_the_same_runs(process):
     """At n = 13, about half of the tiles hold a seed that does not just switch once."""
     record = [*range(process.first_round, 40), 127, 128, 129, 4094, 4095, 4096, 4097, 5000]

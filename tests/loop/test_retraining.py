@@ -117,6 +117,7 @@ def case(workflow, wrong, alpha=0.6, n=3, **fields):
         case("subsample", {"n": 5}, n=growing, filter=graded),
     ],
 )
+@pytest.mark.slow
 def test_the_loop_is_the_one_that_the_manual_defines(fields, wrong):
     def fits(model):
         loop = jc.Retraining(model, distort=shift, **fields)

@@ -100,6 +100,7 @@ def test_a_filter_that_keeps_nothing_keeps_the_last_fit():
     assert (result["fits"] == 1).all() and (result["twice"] == 4).all()
 
 
+@pytest.mark.slow
 def test_a_fit_can_call_scikit_learn():
     from sklearn.linear_model import LinearRegression
 

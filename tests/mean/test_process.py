@@ -16,6 +16,7 @@ def test_variances_match_theory_and_reject_a_wrong_alpha():
     assert worst_z(result.sel(weighting="uniform", alpha=0.75), "mse", wrong) > LIMIT
 
 
+@pytest.mark.slow
 def test_blocks_follow_the_same_path_as_single_steps():
     arguments = {"weighting": WEIGHTINGS, "alpha": ALPHAS, "rounds": 3000, "seeds": 33}
     fast = jc.trajectories(jc.MeanEstimation(), **arguments)["mse"]

@@ -46,6 +46,7 @@ PLAIN = {
 
 
 @pytest.mark.parametrize("fields", (FAST | PLAIN).values(), ids=list(FAST | PLAIN))
+@pytest.mark.slow
 def test_each_variant_matches_its_exact_variance(fields):
     result = jc.sweep(jc.MeanEstimation(), **RUN, **fields)
     assert worst_z(result, "mse") < LIMIT
@@ -53,6 +54,7 @@ def test_each_variant_matches_its_exact_variance(fields):
 
 
 @pytest.mark.parametrize("name", ["own gain", "window", "ring", "random pool", "vector"])
+@pytest.mark.slow
 def test_each_shortcut_follows_the_plain_path(name):
     arguments = RUN | {"seeds": 32, "rounds": 200} | FAST[name]
     fast = jc.trajectories(jc.MeanEstimation(), **arguments)["mse"]
@@ -131,6 +133,7 @@ LAWS = {
 
 
 @pytest.mark.parametrize("noise, law", LAWS.values(), ids=list(LAWS))
+@pytest.mark.slow
 def test_each_noise_has_its_law_and_obeys_theorem_1(noise, law):
     points = np.array([-2.5, -1.2, -0.3, 0.4, 1.5, 2.5])
     process = jc.MeanEstimation(noise=noise, covariance=4, mu=7, weighting="last")
@@ -157,6 +160,7 @@ def test_an_infinite_fourth_moment_gets_an_interval_that_covers():
         {"covariance": np.cov(DATA.T, bias=True), "noise": DATA, "n": 2},
     ],
 )
+@pytest.mark.slow
 def test_the_covariance_and_the_bias(fields):
     result = jc.sweep(jc.MeanEstimation(with_bias=True, with_covariance=True, **fields), **RUN)
     assert result["error_covariance"].dims == ("alpha", "t", "row", "column")
@@ -175,6 +179,7 @@ def test_resampling_under_the_datas_own_covariance_returns_its_rows():
     assert np.abs(drawn.values[0].T[:, None] - DATA).max(2).min(1).max() < 1e-4
 
 
+@pytest.mark.slow
 def test_a_thousand_dimensions():
     result = jc.sweep(
         jc.MeanEstimation(covariance=np.arange(1000.0)), alpha=[0.2, 0.8], rounds=40, seeds=97
@@ -182,6 +187,7 @@ def test_a_thousand_dimensions():
     assert worst_z(result, "mse") < LIMIT < worst_z(result, "mse", 1.04 * result["mse_exact"])
 
 
+@pytest.mark.slow
 def test_gaussian_tails_are_exact_and_rademacher_ones_differ():
     process = jc.MeanEstimation(d=3, covariance=2)
     result = jc.sweep(process, noise=["gaussian", "rademacher"], epsilon=[0.5, 9], **RUN)
@@ -204,6 +210,7 @@ class Huber(jc.weightings.Estimator):
         return estimate + jnp.clip(x - estimate, -self.limit, self.limit) / (count + 1), count + 1
 
 
+@pytest.mark.slow
 def test_a_users_estimator_sweeps_beside_the_others():
     process = jc.MeanEstimation(mu=[5, 6, 7], covariance=SINGULAR)
     weightings = {"uniform": "uniform", "huber": Huber()}

@@ -69,6 +69,7 @@ def test_a_table_that_reads_a_global_is_read_afresh():
     assert worst_z(before, "error", 0.25) < LIMIT and after["error"] == 0
 
 
+@pytest.mark.slow
 def test_runs_on_a_finite_class_do_not_depend_on_the_horizon():
     process = jc.RecursiveLearning(0.8, 100, "intervals:60")
     short, long = (

@@ -40,6 +40,7 @@ def worst(cell, errors):
 
 
 @pytest.mark.parametrize("learner, tallied", [("erm", 1), ("final-round", 0)])
+@pytest.mark.slow
 def test_noise_and_a_schedule_match_a_plain_loop(learner, tallied, monkeypatch):
     if tallied:
         monkeypatch.setattr(domain, "_MOST_LISTED", 0)
@@ -64,6 +65,7 @@ def test_a_truth_outside_the_class_has_an_excess_error():
     assert "error_bound" not in result
 
 
+@pytest.mark.slow
 def test_on_thresholds_contradictions_are_counted_and_not_believed():
     """With every label taken as certain, the fit would tend to 1/2 whatever the truth."""
     process = jc.RecursiveLearning(0.8, 10, "threshold:0.2", label_noise=0.2)
@@ -71,6 +73,7 @@ def test_on_thresholds_contradictions_are_counted_and_not_believed():
     assert run["error"][-1] < 0.1
 
 
+@pytest.mark.slow
 def test_unused_fields_change_no_run_and_keep_the_theory():
     arguments = {"alpha": [0.3, 0.8], "n": 20, "rounds": 50, "seeds": 2000}
     plain = jc.sweep(jc.RecursiveLearning(), **arguments)

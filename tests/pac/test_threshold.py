@@ -17,6 +17,7 @@ def sweep(learner, kind=jc.RecursiveLearning, **arguments):
     return jc.sweep(kind(learner=learner), **defaults | arguments)
 
 
+@pytest.mark.slow
 def test_erm_stalls_above_one_half_and_falls_below(distance):
     result = sweep("erm")
     for alpha in ALPHAS[:6]:
@@ -95,6 +96,7 @@ def test_the_tree_finds_what_trying_every_gap_finds(seed, noise):
     np.testing.assert_allclose(fits(x, y, counted, certain), best[[0, -1]], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_explore_matches_the_reference_and_counts_its_coin(distance):
     metrics = {
         "coin": lambda state: jnp.isnan(state.model),
@@ -164,6 +166,7 @@ def test_alpha_is_estimated_from_two_constant_rounds():
     assert jc.fit_slope(result) < -0.45
 
 
+@pytest.mark.slow
 def test_final_round_reports_the_model_that_it_would_release():
     result = sweep("final-round", alpha=[0, 0.8, 1], seeds=8192).sel(t=1000)
     claimed = reference("final_round_only")[0]["beta_n_t_EL"] / (0.2 * 10 * 1000)
@@ -194,6 +197,7 @@ def test_a_users_learner_matches_its_exact_error():
     assert worst_z(result.sel(theta=0.5), "error", exact) > LIMIT
 
 
+@pytest.mark.slow
 def test_a_full_store_is_an_error_and_a_hopeless_horizon_is_refused():
     class Cramped(jc.learners.Erm):
         def stored(self, setting):

@@ -20,6 +20,7 @@ def run(capsys, *arguments):
     return status, *capsys.readouterr()
 
 
+@pytest.mark.slow
 def test_a_command_summarises_and_plots(capsys, tmp_path):
     status, out, err = run(capsys, "walk", "--seeds", "500", "--plot", str(tmp_path / "figure.pdf"))
     assert (status, err) == (0, "")

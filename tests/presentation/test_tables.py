@@ -59,6 +59,7 @@ SELECTIONS = {
 
 
 @pytest.mark.parametrize("select", SELECTIONS.values(), ids=SELECTIONS)
+@pytest.mark.slow
 def test_any_saved_selection_can_be_shown(mean, select, tmp_path, capsys):
     select(mean).to_netcdf(file := str(tmp_path / "part.nc"), engine="h5netcdf")
     value = mean["mse"].sel(t=10, alpha=0.5, weighting="uniform").item()

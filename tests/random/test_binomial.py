@@ -24,6 +24,7 @@ def p_value(sample, n, p):
     [(1, 0.3), (2, 0.5), (19, 0.5), (20, 0.5), (21, 0.52), (99, 0.1), (101, 0.9), (1000, 0.37)]
     + [(n, p) for n in (10**6, 10**9) for p in (1 / n, 9.9 / n, 20 / n, 0.001, 0.5)],
 )
+@pytest.mark.slow
 def test_binomial_is_exact_in_float32(n, p):
     p = float(np.float32(p))
     sample = np.asarray(draw(n, p))

@@ -60,6 +60,7 @@ def draws():
 @pytest.mark.parametrize(
     "index, law", list(enumerate(["norm"] * 3 + ["uniform", "expon", "uniform"]))
 )
+@pytest.mark.slow
 def test_draws_follow_their_laws(draws, index, law):
     assert stats.kstest(draws[:, index].ravel(), law).pvalue > 1e-4
     assert stats.kstest(draws[0, index], law).pvalue > 1e-4

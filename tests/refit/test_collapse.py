@@ -125,6 +125,7 @@ def test_bad_input_is_refused(process, fields, message):
         jc.CategoricalRefit(0.5, 7, "optimal", "zipf:5"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_ignores_its_horizon_and_stops(process):
     whole = jc.trajectories(process, rounds=40, seeds=32, record="all")
     part = jc.trajectories(process, rounds=35, seeds=range(20, 30), record=[3, 35])

@@ -58,6 +58,7 @@ FIXED = {"origins": "fixed"}
         (jc.Retraining(Ridge(2), 0.5, 14, "replace", **FIXED), {"origins": "bernoulli"}),
     ],
 )
+@pytest.mark.slow
 def test_direct_rounds_have_the_exact_values(loop, wrong):
     assert loop.prepare(6).direct is not None
     agrees(loop, wrong, seeds=60_000)
@@ -76,6 +77,7 @@ def test_direct_rounds_have_the_exact_values(loop, wrong):
         (jc.Retraining(Ridge(16, design="fixed"), 1, 4), {"workflow": "replace"}),
     ],
 )
+@pytest.mark.slow
 def test_drawn_examples_have_the_exact_values(loop, wrong):
     assert loop.prepare(6).direct is None
     agrees(loop, wrong, seeds=1000 if isinstance(loop.model, Ridge) else 30_000)
@@ -166,6 +168,7 @@ def test_functions_of_the_first_fit():
     assert worst_z(result, "better", chance) < LIMIT < worst_z(result, "better", 1.1 * chance)
 
 
+@pytest.mark.slow
 def test_a_cut_tail_is_lost():
     """After Dohmatob et al.: round 2 trains on 10 natural examples, and 90 from the law's head."""
     p = np.arange(1.0, 41) ** -1.5 / np.sum(np.arange(1.0, 41) ** -1.5)

@@ -121,6 +121,7 @@ def exact_values(process):
         ("subsample", ALPHA, "unbiased"),
     ],
 )
+@pytest.mark.slow
 def test_gaussian_matches_the_loop(workflow, alpha, estimator):
     process = jc.GaussianRefit(alpha, 4, workflow, covariance=COVARIANCE, estimator=estimator)
     assert np.isfinite(exact_values(process)["fitted_variance"]).all()
@@ -135,10 +136,12 @@ def test_the_mean_logarithm_is_known_in_one_dimension(workflow, estimator):
 
 
 @pytest.mark.parametrize("workflow", ["replace", "optimal", "subsample"])
+@pytest.mark.slow
 def test_categorical_matches_the_loop(workflow):
     compare(jc.CategoricalRefit(ALPHA, 7, workflow, LAW), categorical_loop(workflow, ALPHA, 7))
 
 
+@pytest.mark.slow
 def test_categorical_counts_match_the_loop():
     process = literal(jc.CategoricalRefit)(ALPHA, 7, "ema:0.4", LAW)
     compare(process, categorical_loop("ema:0.4", ALPHA, 7))

@@ -7,6 +7,7 @@ from support import LIMIT, worst_z
 import jaxcollapse as jc
 
 
+@pytest.mark.slow
 def test_an_average_keeps_moving_at_a_billion_examples_a_round():
     process = jc.CategoricalRefit(alpha=0, n=10**9, probabilities=[0.3, 0.7])
     result = jc.sweep(process, rounds=10_000, seeds=64, record=[3000, 10_000])
@@ -14,6 +15,7 @@ def test_an_average_keeps_moving_at_a_billion_examples_a_round():
     assert worst_z(result, "total_variation") < LIMIT < worst_z(result, "total_variation", 3.6e-7)
 
 
+@pytest.mark.slow
 def test_so_does_a_fitted_variance():
     metrics = {"square": lambda state: (state.covariance[0, 0] - 1) ** 2}
     process = jc.GaussianRefit(alpha=0, n=10**9)
@@ -21,12 +23,14 @@ def test_so_does_a_fitted_variance():
     assert worst_z(result, "square", 2e-13) < LIMIT < worst_z(result, "square", 6e-13)
 
 
+@pytest.mark.slow
 def test_a_nearly_certain_symbol_leaves_some_diversity():
     process = jc.CategoricalRefit(n=10**8, probabilities=[1 - 1e-8, 1e-8])
     result = jc.sweep(process, rounds=1, seeds=4000)
     assert worst_z(result, "diversity", 2e-8) < LIMIT < worst_z(result, "diversity", 1.7e-8)
 
 
+@pytest.mark.slow
 def test_a_tiny_drift_in_the_variance_is_not_rounding():
     result = jc.sweep(jc.GaussianRefit(n=10**9, workflow="replace"), rounds=1000, seeds=100_000)
     assert result["log_fitted_variance_exact"][-1] == pytest.approx(-2e-6, 1e-4)

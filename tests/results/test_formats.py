@@ -66,6 +66,7 @@ def test_a_format_3_file_resumes(tmp_path):
     xr.testing.assert_allclose(resumed, student(seeds=1100, **DISTRIBUTIONS))
 
 
+@pytest.mark.slow
 def test_a_format_2_file_is_checked_grows_and_gains_errors(tmp_path):
     old = shutil.copy(FORMATS / "2.nc", tmp_path)
     with pytest.raises(ValueError, match="its alpha has other contents"):

@@ -57,6 +57,7 @@ def test_more_values_compute_only_the_new_cells(out, work):
     assert_same(jc.fit_slope(jc.load(out), metric="square"), jc.fit_slope(whole, metric="square"))
 
 
+@pytest.mark.slow
 def test_a_fixed_field_becomes_a_dimension_and_shapes_differ_between_cells(out, work):
     sweep(out, Scaled(width=2), seeds=100)
     work.clear()
@@ -65,6 +66,7 @@ def test_a_fixed_field_becomes_a_dimension_and_shapes_differ_between_cells(out, 
     assert_same(grown, sweep(None, Scaled(), width=[1, 2], seeds=100))
 
 
+@pytest.mark.slow
 def test_more_measurements_play_the_seeds_again_and_the_old_file_stays_meanwhile(out, monkeypatch):
     def interrupt(runner, seeds, found):
         if seeds.stop == 10_007:

@@ -34,6 +34,7 @@ def sweep(seeds, out=None):
     return jc.sweep(Drift(), speed=[0.0, 0.5], rounds=100, seeds=seeds, out=out, device="cpu")
 
 
+@pytest.mark.slow
 def test_no_signal_loses_the_file_and_the_end_is_that_of_a_whole_run(tmp_path, played):
     out, chance, done = tmp_path / "result.nc", random.Random(0), 0
     paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])

@@ -99,6 +99,7 @@ def test_fields_count_by_their_contents_and_not_their_labels(out):
     xr.testing.assert_identical(sweep(out, tabled(TABLE.astype(np.float32))), first)
 
 
+@pytest.mark.slow
 def test_changed_code_is_refused_unless_the_user_vouches_for_it(out):
     functions = {cap: lambda position, cap=cap: position > cap for cap in (1, 80, 90)}
 
