@@ -23,7 +23,7 @@ from .structure import Arguments, join
 from .trace import TraceInfo
 
 _OUTPUT_VALUES = 2**20
-_MAX_REPORTS = 1024
+_MAX_REPORTS = 512
 _FEW_SEEDS = 512  # For these, an event histogram would not repay its compiling.
 
 

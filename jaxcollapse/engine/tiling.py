@@ -28,7 +28,7 @@ SEED_COUNTS = tuple(32 * 4**k for k in range(10))
 MAX_RUN_BYTES = 2**25
 
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
-_TILE_STATE_BYTES = 2**18
+_TILE_STATE_BYTES = 2**19
 _TILE_DRAW_BYTES = 2**19
 
 _HEAVY_SEEDS = 64
