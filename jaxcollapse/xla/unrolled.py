@@ -55,7 +55,7 @@ def advance(
                 states = _select(wanted, np.uint32(1) << jnp.uint32(k), played, states)
             return states, None
 
-        groups = jnp.arange(length // GROUP, dtype=np.int32)
+        groups: Any = np.arange(length // GROUP, dtype=np.int32)  # Constants, which XLA folds.
         return end, lay_out(lax.scan(one_group, states, groups, unroll=True)[0])
 
     def blocks(length: int, spare: int, loop: tuple[Array, Any]) -> tuple[Array, Any]:
