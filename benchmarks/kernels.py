@@ -96,6 +96,7 @@ def cases() -> dict[str, Case]:
         "Mean, wide window": Case(mean(weighting="window:50")),
         "Walk": Case(jc.RandomWalk(), 32, 4096),
         "Three-point ERM": Case(jc.RecursiveLearning(n=20), 32, 1024),
+        "Three-point ERM, random ties": Case(jc.RecursiveLearning(n=4, ties="random"), rounds=10),
         "Threshold ERM": _learning("threshold", "erm", n=100)._replace(alphas=8, rounds=1000),
         "Finite class, certified": _learning("intervals:9", "certified"),
         "Explore": _learning("threshold", "explore"),

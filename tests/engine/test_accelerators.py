@@ -113,6 +113,8 @@ def test_the_default_device_is_the_cpu_for_small_sweeps_and_unsuited_kernels(mon
     assert platform(Blend(0.5), 1000, 10**9) == platform(Blend(0.5), 10, 10, "cpu") == "gpu"
     assert platform(Blend(0.5), 1000, 10**4) == platform(Blend(0.5), 10**8, 100) == "cpu"
     assert platform(threshold, 1000, 10**9) == "cpu"
+    for ties, expected in ("lowest", "gpu"), ("random", "cpu"):
+        assert platform(jc.RecursiveLearning(0.8, 4, ties=ties), 1000, 10**9) == expected
 
 
 def test_a_target_starts_off_the_default_device_and_then_uses_whole_tiles(monkeypatch):

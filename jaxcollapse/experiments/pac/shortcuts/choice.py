@@ -28,7 +28,7 @@ def choose(problem: Any, learner: Any, setting: Setting) -> Shortcut:
     if stored(problem, learner, setting):
         return ShrinkingWindow.build(setting, certified)
     if isinstance(learner, Erm) and isinstance(problem, OnThreePoints):
-        return RarePoint.build(setting.alpha, setting.n, problem.rare, setting.rounds)
+        return RarePoint.build(setting.alpha, setting.n, problem.rare, setting.rounds, setting.ties)
     finite = isinstance(problem, FiniteClass) and LazyErm.suits(problem)
     if isinstance(learner, Erm | Certified) and finite and fixed_ties:
         return LazyErm.build(problem, setting, certified)

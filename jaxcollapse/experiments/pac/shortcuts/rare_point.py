@@ -82,12 +82,21 @@ class RarePoint(Shortcut):
     mean_gap: np.ndarray
     rounds: np.ndarray
     has_plain: bool
+    random_ties: bool
+
+    @property
+    def suits_accelerator(self) -> bool:  # type: ignore[override]
+        return not self.random_ties  # An H100 got those wrong at small n: see docs/devices.md.
 
     @classmethod
-    def build(cls, alpha: float, n: int, mass: np.ndarray, rounds: int) -> Self:
+    def build(cls, alpha: float, n: int, mass: np.ndarray, rounds: int, ties: str) -> Self:
         possible = three_point_rest(n, float(mass)) > _IMPOSSIBLE
         return cls(
-            float(logit(alpha)), np.array(-1 / math.log1p(-mass)), np.array(rounds), possible
+            float(logit(alpha)),
+            np.array(-1 / math.log1p(-mass)),
+            np.array(rounds),
+            possible,
+            ties == "random",
         )
 
     def start(self, tile: Tile) -> _Carry:
