@@ -27,10 +27,10 @@ def sketch(ordered: np.ndarray) -> csr_array:
     """The sketch of floats over (cells, rounds, seeds), which are sorted along their seeds."""
     cells, rounds, seeds = ordered.shape
     bins = _rounded_bits(ordered).reshape(-1)
-    starts = np.empty(bins.size, bool)
-    np.not_equal(bins[1:], bins[:-1], out=starts[1:])
-    starts[::seeds] = True
-    starts = np.flatnonzero(starts)
+    changes = np.empty(bins.size, bool)
+    np.not_equal(bins[1:], bins[:-1], out=changes[1:])
+    changes[::seeds] = True
+    starts = np.flatnonzero(changes)
     values = ordered.reshape(-1)[starts].astype(float)
     steps = _rounded_bits(np.abs(values)).astype(np.int64)
     bins = np.where(np.isnan(values), _NAN, _ZERO + np.where(values < 0, -steps, steps))

@@ -152,8 +152,8 @@ def _with_first(
 
     def terms(t: np.ndarray) -> tuple[Any, Any]:
         g, b, natural, synthetic, mixing = now = rounds(t)
-        a, (s, h, c) = 1 - b, sampler
-        s = s / (1 - overlaps(t, now)[:-1] if unbiased else 1)
+        a, (factor, h, c) = 1 - b, sampler
+        s = factor / (1 - overlaps(t, now)[:-1] if unbiased else 1)
         error = g * g * (a * a + mixing + synthetic * c), g * g * synthetic * s, 2 * g * (1 - g) * a
         constant = (1 - g) ** 2 / first + g * g * (natural + synthetic * h)
         # The variance is the second moment less the mean's square.
