@@ -21,7 +21,7 @@ import numpy as np
 from jax.experimental import topologies
 from kernels import Case, cases
 
-from jaxcollapse.engine import grid, kernel, plan
+from jaxcollapse.engine import compiling, grid, plan
 from jaxcollapse.engine.request import Request
 from jaxcollapse.xla import compiler, hardware
 from jaxcollapse.xla.unrolled import GROUP
@@ -74,7 +74,7 @@ def measure(case: Case, device: Any) -> dict[str, float]:
     request = Request.parse(first, rounds=case.rounds, seeds=10**9, device="cpu")
     chunk = plan.build(grid.build(case.process, {"alpha": case.values}).sides, request, True)
     chunk = max(chunk.chunks, key=lambda chunk: len(chunk.cells))
-    lowered, _ = kernel.lower(chunk.kernel, device, kernel.shapes_of(chunk.arguments))
+    lowered = compiling.trace(chunk.kernel, device, compiling.shapes_of(chunk.arguments)).lower()
     compiled = compiler.build(lowered, "gpu")
     bodies, memory = gpu_hlo.bodies(compiled.as_text()), compiled.memory_analysis()
     known = iterations(request.record, spec := chunk.kernel.traces[0].spec)

@@ -22,7 +22,7 @@ from kernels import Case, agreeing_share, cases
 from matplotlib.figure import Figure
 
 import jaxcollapse as jc
-from jaxcollapse.engine.kernel import compile_for
+from jaxcollapse.engine.compiling import compile_for
 from jaxcollapse.stats.intervals import distance
 from jaxcollapse.xla import compiler
 

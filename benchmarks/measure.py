@@ -13,7 +13,7 @@ import xarray as xr
 from workloads import PROCESSES, Baseline, Workload
 
 import jaxcollapse as jc
-from jaxcollapse.engine.kernel import compile_for
+from jaxcollapse.engine.compiling import compile_for
 
 _BASELINE_SECONDS = 0.4  # A slower baseline runs fewer seeds; its time is linear in them.
 _ACCELERATED = ("CUDA", "textbook JAX")

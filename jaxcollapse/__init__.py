@@ -7,5 +7,6 @@ package (and ``--help``) does not import JAX.
 import lazy_loader
 
 from . import forks as forks
+from . import source as source
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

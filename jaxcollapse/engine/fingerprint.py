@@ -47,7 +47,12 @@ def forget_traces() -> None:
 
 def of(jaxpr: Any, *others: Any) -> bytes:
     """Covers a closed jaxpr's constants and callbacks at any depth, and any other values."""
-    values = [jaxpr.jaxpr, *others]
+    return of_constants(jaxpr, jaxpr.jaxpr, *others)
+
+
+def of_constants(jaxpr: Any, *others: Any) -> bytes:
+    """The same without the operations, which take long to print."""
+    values = list(others)
     for inner in _nested(jaxpr):
         values += getattr(inner, "consts", ())
         for equation in inner.eqns:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -219,51 +219,3 @@ class _Side(NamedTuple):
             return self.metric_set.observe(process, state, t.astype(float)) | process.faults(state)
 
         return tile.map_runs(one_run, states, [])
-
-
-@dataclass
-class Compiled:
-    """A kernel on one device.
-
-    Attributes:
-        carry: The shapes and types of the carries.
-        rounds_per_call: How many rounds of one tile make a short call; 0 until that is timed.
-    """
-
-    run: Any
-    carry: Any
-    rounds_per_call: float = 0
-
-
-def shapes_of(arguments: Sides) -> tuple:
-    """The arguments' shapes and types, as a key for a cache."""
-    return tuple(
-        tuple(tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs) for xs in side)
-        for side in arguments
-    )
-
-
-def _abstract(shapes: tuple) -> Sides:
-    return tuple(Arguments(*map(list, side)) for side in shapes)
-
-
-@lru_cache(maxsize=64)
-def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
-    carry = kernel.empty_carry(_abstract(shapes))
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
-
-
-def lower(kernel: Kernel, device: Any, shapes: tuple) -> tuple[jax.stages.Lowered, Any]:
-    """The kernel's program for a device, and the shapes of its carries."""
-    arguments = _abstract(shapes)
-    carry = kernel.empty_carry(arguments)
-    call = jax.ShapeDtypeStruct((7 + kernel.capacity,), np.uint32)
-    sharding = jax.sharding.make_single_device_sharding(device)
-    run = jax.jit(kernel.run, in_shardings=sharding, donate_argnums=2)
-    return run.lower(arguments, call, carry), carry
-
-
-@lru_cache(maxsize=64)
-def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
-    lowered, carry = lower(kernel, device, shapes)
-    return Compiled(compiler.build(lowered, device.platform, kernel.short_sums), carry)

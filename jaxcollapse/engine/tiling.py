@@ -18,7 +18,8 @@ from jaxcollapse.xla.cost import Cost
 from jaxcollapse.xla.hardware import Platform
 from jaxcollapse.xla.unrolled import GROUP
 
-from .kernel import Kernel, Sides, carry_bytes, shapes_of
+from .compiling import carry_bytes, shapes_of
+from .kernel import Kernel, Sides
 from .structure import Arguments, Split, join
 from .trace import TraceInfo
 

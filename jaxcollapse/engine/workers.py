@@ -15,7 +15,8 @@ import numpy as np
 from jaxcollapse.tile import BLOCK
 from jaxcollapse.xla import hardware
 
-from .kernel import Compiled, KernelCall, compile_for, shapes_of
+from .compiling import Compiled, compile_for, shapes_of
+from .kernel import KernelCall
 from .plan import Chunk, Plan
 
 _CALL_SECONDS = 0.1

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import grid, kernel, request
+from jaxcollapse.engine import compiling, grid, request
 from jaxcollapse.engine.request import Request
 
 
@@ -91,10 +91,10 @@ def test_default_record_has_the_ends_and_powers_of_ten(first, rounds):
     ],
 )
 def test_bad_arguments_are_named_before_anything_compiles(arguments, message):
-    before = kernel.compile_for.cache_info()
+    before = compiling.compile_for.cache_info()
     with pytest.raises((TypeError, ValueError), match=message):
         jc.sweep(jc.MeanEstimation(), **{"alpha": 0.5, "rounds": 10, "seeds": 10} | arguments)
-    assert kernel.compile_for.cache_info() == before
+    assert compiling.compile_for.cache_info() == before
 
 
 def test_slips_with_the_process_itself():

@@ -13,7 +13,7 @@ import xarray as xr
 from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
-from jaxcollapse.engine import kernel, plan
+from jaxcollapse.engine import compiling, plan
 from jaxcollapse.engine.request import Request
 from jaxcollapse.engine.run import Runner
 from jaxcollapse.xla import compiler, hardware
@@ -52,7 +52,7 @@ def test_a_few_heavy_runs_still_reach_every_core(monkeypatch):
 
 def test_a_compiler_option_that_xla_has_dropped_costs_only_speed(monkeypatch):
     monkeypatch.setitem(compiler.OPTIONS["cpu"], "xla_cpu_renamed_upstream", True)
-    kernel.compile_for.cache_clear()
+    compiling.compile_for.cache_clear()
     result = jc.sweep(Drift(1.0), rounds=3, seeds=500, device="cpu")
     assert worst_z(result, "position") < LIMIT
 

@@ -7,7 +7,7 @@ import xarray as xr
 from support import Drift
 
 import jaxcollapse as jc
-from jaxcollapse.engine import kernel, workers
+from jaxcollapse.engine import compiling, workers
 
 ALPHAS = [0.3, 0.5, 0.55, 0.9]
 PROCESSES = {
@@ -85,9 +85,9 @@ def test_keys_and_seeds_use_all_64_bits():
 @pytest.mark.slow
 def test_new_values_and_counts_do_not_recompile(process):
     jc.sweep(process, alpha=ALPHAS, rounds=400, seeds=1000)
-    compilations = kernel.compile_for.cache_info().misses
+    compilations = compiling.compile_for.cache_info().misses
     jc.sweep(process, alpha=[0, 1, 0.25], rounds=999, seeds=997, key=2**40, record="all")
-    assert kernel.compile_for.cache_info().misses == compilations
+    assert compiling.compile_for.cache_info().misses == compilations
 
 
 def test_float64_gives_the_same_runs_and_leaves_jax_alone():

@@ -14,7 +14,7 @@ from support import Drift
 
 import jaxcollapse as jc
 from jaxcollapse.analysis import tables as table
-from jaxcollapse.engine import kernel
+from jaxcollapse.engine import compiling
 from jaxcollapse.results import FORMAT_VERSION, files
 
 FORMATS = Path(__file__).parent / "formats"
@@ -84,9 +84,9 @@ def test_more_seeds_compute_only_the_new_ones_and_gaps_are_filled(out, played):
 )
 def test_another_experiment_is_named_before_anything_compiles(out, changes, message):
     sweep(out)
-    before = kernel.compile_for.cache_info()
+    before = compiling.compile_for.cache_info()
     refused(out, message + ".*--overwrite", **changes)
-    assert kernel.compile_for.cache_info() == before
+    assert compiling.compile_for.cache_info() == before
 
 
 def test_fields_count_by_their_contents_and_not_their_labels(out):

@@ -1,0 +1,83 @@
+"""From a kernel to machine code, which is kept in memory and on disk."""
+
+from dataclasses import dataclass, fields
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcollapse import source
+from jaxcollapse.xla import compiler, cost, disk_cache
+
+from . import fingerprint
+from .kernel import Kernel, Sides
+from .structure import Arguments, is_builtin
+
+
+@dataclass
+class Compiled:
+    """A kernel on one device.
+
+    Attributes:
+        rounds_per_call: How many rounds of one tile make a short call; 0 until that is timed.
+    """
+
+    run: Any
+    rounds_per_call: float = 0
+
+    @property
+    def carry(self) -> list[Any]:
+        """The shapes and types of the carries."""
+        return self.run.args_info[0][2]
+
+
+def shapes_of(arguments: Sides) -> tuple:
+    """The arguments' shapes and types, as a key for a cache."""
+    return tuple(
+        tuple(tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs) for xs in side)
+        for side in arguments
+    )
+
+
+def _abstract(shapes: tuple) -> Sides:
+    return tuple(Arguments(*map(list, side)) for side in shapes)
+
+
+@lru_cache(maxsize=64)
+def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
+    carry = kernel.empty_carry(_abstract(shapes))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
+
+
+def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
+    """The kernel's program for a device. Its carries are a flat list, which any process can load."""
+    arguments = _abstract(shapes)
+    leaves, layout = jax.tree.flatten(kernel.empty_carry(arguments))
+
+    def run(arguments: Sides, call: jax.Array, leaves: list) -> tuple[list, Any]:
+        carries, reports = kernel.run(arguments, call, layout.unflatten(leaves))
+        return jax.tree.leaves(carries), reports
+
+    call = jax.ShapeDtypeStruct((7 + kernel.capacity,), np.uint32)
+    sharding = jax.sharding.make_single_device_sharding(device)
+    return jax.jit(run, in_shardings=sharding, donate_argnums=2).trace(arguments, call, leaves)
+
+
+@lru_cache(maxsize=64)
+def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
+    """This package's own code is found on disk untraced; a user's, by the program that it gives."""
+    traced = cache(partial(trace, kernel, device, shapes))
+    lowered = cache(lambda: traced().lower())
+
+    def build() -> jax.stages.Compiled:
+        return compiler.build(lowered(), device.platform, kernel.short_sums)
+
+    if all(map(is_builtin, kernel.structures)) and (edition := source.edition()):
+        code: Any = edition, [getattr(kernel, f.name) for f in fields(kernel) if f.compare], shapes
+    elif cost.of(traced().jaxpr).calls_host:  # Python's functions cannot be stored.
+        return Compiled(build())
+    else:  # The text leaves out large constants.
+        code = lowered().as_text(), fingerprint.of_constants(traced().jaxpr)
+    key = repr((code, kernel.short_sums, compiler.OPTIONS[device.platform]))
+    return Compiled(disk_cache.compiled(key, device, build))
