@@ -1,4 +1,4 @@
-"""Which edition of this package's source a process runs. Its version does not change with an edit."""
+"""Which edition of this package's source a process runs. An edit leaves its version alone."""
 
 import time
 from pathlib import Path

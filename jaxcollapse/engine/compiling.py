@@ -51,7 +51,7 @@ def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
 
 
 def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
-    """The kernel's program for a device. Its carries are a flat list, which any process can load."""
+    """The kernel's program for a device. Its carries are a flat list, which can be stored."""
     arguments = _abstract(shapes)
     leaves, layout = jax.tree.flatten(kernel.empty_carry(arguments))
 

@@ -34,9 +34,10 @@ def one_at_a_time(function: Callable, on_cpu: Callable | None = None) -> Callabl
     wrapped = custom_vmap(lambda *xs: lax.platform_dependent(*xs, cpu=on_cpu, default=function))
 
     @wrapped.def_vmap
-    def rule(size: int, batched: list[bool], *arrays: jax.Array) -> tuple[jax.Array, bool]:
+    def rule(size: int, batched: list[bool], *arrays: jax.Array) -> tuple[Any, Any]:
         whole = [x if b else lax.broadcast(x, (size,)) for x, b in zip(arrays, batched)]
-        return one_at_a_time(jax.vmap(function), in_turn)(*whole), True
+        found = one_at_a_time(jax.vmap(function), in_turn)(*whole)
+        return found, jax.tree.map(lambda _: True, found)
 
     def in_turn(*arrays: jax.Array) -> jax.Array:
         return lax.map(lambda rows: on_cpu(*rows), arrays)

@@ -1,0 +1,104 @@
+"""Arithmetic, changes of shape and reductions, with lanes last.
+
+A rule takes an equation, its inputs and the number of lanes. It gives the outputs with their lanes,
+or ``None`` to leave the equation to ``jax.vmap``.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .values import Value
+
+# jax.vmap already leaves the batch in place for an operation on one array.
+_ELEMENTWISE = {
+    *("add", "add_any", "sub", "mul", "mulhi", "div", "rem", "pow", "atan2", "max", "min", "clamp"),
+    *("and", "or", "xor", "shift_left", "shift_right_logical", "shift_right_arithmetic"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "lt_to", "le_to", "select_n", "nextafter"),
+}
+_REDUCTIONS = {
+    **{"reduce_sum": lax.add, "reduce_prod": lax.mul, "reduce_max": lax.max, "reduce_min": lax.min},
+    **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
+}
+_MOST_TERMS = 12  # With more in one pass, XLA would store the terms before it adds them.
+
+
+def _elementwise(equation: Any, values: list[Value], lanes: int) -> Array:
+    shape = equation.outvars[0].aval.shape
+    return equation.primitive.bind(*(x.spread(lanes, shape) for x in values), **equation.params)
+
+
+def _broadcast(equation: Any, values: list[Value], lanes: int) -> Array:
+    shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
+    return lax.broadcast_in_dim(values[0].array, (*shape, lanes), (*axes, len(shape)))
+
+
+def _reshape(equation: Any, values: list[Value], lanes: int) -> Array:
+    order = equation.params.get("dimensions") if equation.primitive.name == "reshape" else None
+    shape = equation.outvars[0].aval.shape
+    return lax.reshape(values[0].array, (*shape, lanes), order and (*order, len(order)))
+
+
+def _transpose(equation: Any, values: list[Value], lanes: int) -> Array:
+    order = equation.params["permutation"]
+    return lax.transpose(values[0].array, (*order, len(order)))
+
+
+def _along_own_axes(equation: Any, values: list[Value], lanes: int) -> Any:
+    """Operations whose parameters name axes from the front, and say nothing of the others."""
+    return equation.primitive.bind(*(x.spread(lanes) for x in values), **equation.params)
+
+
+def _reduce_with(equation: Any, values: list[Value], lanes: int) -> Any:
+    """``lax.reduce``: the arrays, and then the initial value of each."""
+    arrays, units = values[: len(values) // 2], values[len(values) // 2 :]
+    if any(x.batched for x in units):
+        return None
+    inputs = [x.spread(lanes) for x in arrays] + [x.array for x in units]
+    return equation.primitive.bind(*inputs, **equation.params)
+
+
+def _reduction(equation: Any, values: list[Value], lanes: int) -> Array | None:
+    x, axes = values[0].array, sorted(equation.params["axes"])
+    if not x.size or x.dtype.name in ("float16", "bfloat16"):
+        return None
+    for axis in reversed(axes):
+        x = _fold(x, axis, _REDUCTIONS[equation.primitive.name])
+    return x
+
+
+@partial(jax.jit, static_argnums=(1, 2), inline=True)
+def _fold(x: Array, axis: int, operation: Callable[[Array, Array], Array]) -> Array:
+    """Reduce an axis by combining slices of it, which vectorises and fuses with what makes ``x``.
+
+    Each pass leaves a few times fewer rows, so the rounding is that of a pairwise sum.
+    """
+    left_over = []
+    while (rows := x.shape[axis]) > 1:
+        passes = math.ceil(math.log(rows, _MOST_TERMS))
+        terms = next(k for k in range(1, _MOST_TERMS + 1) if k**passes >= rows or k == _MOST_TERMS)
+        terms = next((k for k in range(_MOST_TERMS, terms - 1, -1) if rows % k == 0), terms)
+        size = rows // terms
+        if size * terms < rows:
+            left_over.append(
+                _fold(lax.slice_in_dim(x, size * terms, rows, 1, axis), axis, operation)
+            )
+        slices = (lax.slice_in_dim(x, k * size, (k + 1) * size, 1, axis) for k in range(terms))
+        x = reduce(operation, slices)
+        x = lax.optimization_barrier(x) if rows > _MOST_TERMS else x
+    return reduce(operation, left_over, lax.squeeze(x, [axis]))
+
+
+RULES: dict[str, Callable[[Any, list[Value], int], Any]] = {
+    **dict.fromkeys(_ELEMENTWISE, _elementwise),
+    **dict.fromkeys(_REDUCTIONS, _reduction),
+    **dict.fromkeys(("concatenate", "stack", "unstack", "split", "rev"), _along_own_axes),
+    **dict.fromkeys(("reshape", "squeeze"), _reshape),
+    **{"broadcast_in_dim": _broadcast, "transpose": _transpose, "reduce": _reduce_with},
+}
