@@ -227,9 +227,6 @@ class Shortcut(Part, overridable=True):
     suits_accelerator: ClassVar[bool] = True
     """If False, a sweep that names no ``device`` stays on the CPU."""
 
-    short_sums: ClassVar[bool] = False
-    """Whether every sum has so few terms that a CPU may add them in one vectorised pass."""
-
     def recording(self, record: np.ndarray) -> Self:
         """A copy that knows the recorded rounds, if it needs to (on the host)."""
         return self

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from .random.rng import Rng
 from .random.streams import Draw, Streams
 from .random.unrolled import UnrolledDraws
 from .runs import start_run, step_run
-from .xla import unrolled
+from .xla import simd, unrolled
 from .xla.fusion import cells_innermost, cond_in_place, opaque_zero
 from .xla.hardware import Platform
 
@@ -30,16 +30,20 @@ _LARGE_LEAF = 16
 
 
 class ShapeSpec(NamedTuple):
-    """What one run of a process draws and keeps, and whether its steps or metrics call LAPACK.
+    """What one run of a process draws and keeps, and how a tile plays many runs.
 
-    ``unroll`` is how many rounds an accelerator plays in one launch: see ``xla.unrolled``.
+    Attributes:
+        batching: ``vmap`` is JAX's own. On a CPU, ``lanes`` is ``xla.simd``'s, for small arrays.
+            Large ones take ``vmap`` over a ``few`` seeds, or with LAPACK, ``turns`` in a loop.
+        drawn_together: The most words in a block of a seed's draws, if four rounds' are no more.
+        unroll: How many rounds an accelerator plays in one launch: see ``xla.unrolled``.
     """
 
     start_draws: tuple[Draw, ...]
     step_draws: tuple[Draw, ...]
     state: Any
-    lapack_steps: bool = False
-    lapack_metrics: bool = False
+    batching: Literal["vmap", "lanes", "few", "turns"] = "vmap"
+    drawn_together: int = _BLOCK_WORDS
     unroll: int = 1
 
     @property
@@ -49,7 +53,9 @@ class ShapeSpec(NamedTuple):
     @property
     def block(self) -> int:
         """Large draws are made for fewer rounds at a time."""
-        return next((b for b in (BLOCK, 16, 8) if b * self.words_per_round <= _BLOCK_WORDS), 4)
+        return next(
+            (b for b in (BLOCK, 16, 8) if b * self.words_per_round <= self.drawn_together), 4
+        )
 
 
 class Runs(NamedTuple):
@@ -135,17 +141,15 @@ class Tile:
         states: Any,
         draws: Sequence[Array],
         axes: Any = -1,
-        lapack: bool | None = None,
     ) -> Any:
-        """``function(process, state, draws)`` for each run. Cells share the draws.
-
-        On a CPU, runs take turns if it calls ``lapack``, as by default it does if the metrics do.
-        """
-        if self.platform.is_cpu and (self.spec.lapack_metrics if lapack is None else lapack):
+        """``function(process, state, draws)`` for each run. Cells share the draws."""
+        if self.spec.batching == "turns":
             return self._in_turn(function, states, draws, axes)
 
         def cell(process: Any, states: Any) -> Any:
             run = partial(function, process)
+            if self.spec.batching == "lanes":
+                return simd.vmap(run, self.seeds)(states, draws)
             return jax.vmap(run, (axes, -1), axes, axis_size=self.seeds)(states, draws)
 
         return self.map_cells(cell, states)
@@ -171,7 +175,6 @@ class Tile:
             lambda process, _, draws: start_run(process, draws, self.spec.state),
             None,
             draws,
-            lapack=self.spec.lapack_steps,
         )
         return self.resume(self.laid_out(states))
 
@@ -228,7 +231,7 @@ class Tile:
         def one_run(process: Any, state: Any, draws: Sequence[Array]) -> Any:
             return step_run(process, state, t, draws, self.spec.state)
 
-        return self.map_runs(one_run, states, draws, self._axes, self.spec.lapack_steps)
+        return self.map_runs(one_run, states, draws, self._axes)
 
     def steps(self, runs: Runs, t0: Array, t1: Array) -> Runs:
         """Play ``step`` in every run, for the rounds after ``t0`` up to ``t1``."""
@@ -242,7 +245,10 @@ class Tile:
         """The plain way to play part of a block."""
 
         def one_round(t: Array, states: Any) -> Any:
-            return self.step(states, t, [draw[t - rounds[0]] for draw in draws])
+            drawn = [draw[t - rounds[0]] for draw in draws]
+            if self.spec.batching == "lanes":  # A slice that is fused with more does not vectorise.
+                drawn = lax.optimization_barrier(drawn)
+            return self.step(states, t, drawn)
 
         def play(states: Any) -> Any:
             with jax.named_scope("rounds"):
@@ -287,4 +293,5 @@ class Tile:
 
     @property
     def _axes(self) -> Any:
-        return jax.tree.map(lambda x: 0 if x.size >= _LARGE_LEAF else x.ndim, self.spec.state)
+        large = math.inf if self.spec.batching == "lanes" else _LARGE_LEAF
+        return jax.tree.map(lambda x: 0 if x.size >= large else x.ndim, self.spec.state)

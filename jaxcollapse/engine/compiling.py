@@ -70,8 +70,10 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
     traced = cache(partial(trace, kernel, device, shapes))
     lowered = cache(lambda: traced().lower())
 
+    narrow = kernel.seeds <= 32 and any(side.spec.batching == "lanes" for side in kernel.traces)
+
     def build() -> jax.stages.Compiled:
-        return compiler.build(lowered(), device.platform, kernel.short_sums)
+        return compiler.build(lowered(), device.platform, narrow)
 
     if all(map(is_builtin, kernel.structures)) and (edition := source.edition()):
         code: Any = edition, [getattr(kernel, f.name) for f in fields(kernel) if f.compare], shapes
@@ -79,5 +81,5 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
         return Compiled(build())
     else:  # The text leaves out large constants.
         code = lowered().as_text(), fingerprint.of_constants(traced().jaxpr)
-    key = repr((code, kernel.short_sums, compiler.OPTIONS[device.platform]))
+    key = repr((code, narrow, compiler.OPTIONS[device.platform]))
     return Compiled(disk_cache.compiled(key, device, build))

@@ -97,11 +97,8 @@ def check_same_layout(process: Any, first: Any, second: Any) -> None:
         )
 
 
-def check_keys(cell: Split, spec: ShapeSpec) -> Any:
-    """Refuse draws from ``jax.random`` that would repeat: a key used twice, or a constant one.
-
-    Returns the jaxpr of ``start`` and ``step`` that it examined.
-    """
+def check_keys(cell: Split, spec: ShapeSpec) -> None:
+    """Refuse draws from ``jax.random`` that would repeat: a key used twice, or a constant one."""
 
     def two_rounds(draws: list[list[Array]], arguments: Arguments, t: Array) -> Any:
         process = join(cell.structure, arguments)[0]
@@ -140,4 +137,3 @@ def check_keys(cell: Split, spec: ShapeSpec) -> Any:
                 f"{_innermost(reused)} draws twice from one key, and would get the same numbers. "
                 "Call rng.key() for each draw, or use jax.random.split."
             ) from error
-    return jaxpr

@@ -67,7 +67,6 @@ class Kernel:
     platform: Platform
     reduce: bool
     traces: tuple[TraceInfo, ...] = field(compare=False)
-    short_sums: bool = False
 
     @cached_property
     def pairs(self) -> dict[str, str]:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from jaxcollapse.xla import hardware
 from jaxcollapse.xla.hardware import Hardware
 
+from .needs import Needs, round_cost
 from .request import Request
-from .tiling import Needs, round_cost, unrolled_rounds
+from .tiling import unrolled_rounds
 
 _NUMBERS_PER_SECOND = 5e10  # What a CPU core computes of a step's numbers.
 _NUMBERS_PER_WORD = 50

@@ -15,6 +15,7 @@ from jaxcollapse.xla.hardware import Hardware
 
 from . import placement, tiling
 from .kernel import Kernel, Sides
+from .needs import Needs
 from .request import Request
 from .structure import Arguments, Split, split
 from .trace import trace
@@ -86,6 +87,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
         needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
         hardware, cpu_seeds = placement.choose(request, list(zip(map(len, groups), needs)))
         for group, own in zip(groups, needs):
+            own = [side.on_cpu() for side in own] if hardware.platform.is_cpu else own
             workers = math.ceil(len(hardware.workers) / len(groups))
             seeds = math.ceil(len(request.seeds) / request.hosts)
             shape = tiling.choose(own, len(group), seeds, workers, hardware.platform)
@@ -98,7 +100,6 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
                 hardware.platform,
                 reduce,
                 tuple(side.found for side in own),
-                all(side.shortcut.short_sums for side in own),
             )
             _check_comparable(kernel)
             shared = [list(map(_working_precision, side.cell.arguments.broadcast)) for side in own]
@@ -109,9 +110,9 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
     return Plan(request, sides, chunks, hardware, cpu_seeds)
 
 
-def _needs(request: Request, cell: Split, shortcut: Shortcut) -> tiling.Needs:
+def _needs(request: Request, cell: Split, shortcut: Shortcut) -> Needs:
     found = trace(cell, request.dtype)
-    return tiling.Needs(cell, found, shortcut, (cell.structure, found.fingerprint))
+    return Needs(cell, found, shortcut, (cell.structure, found.fingerprint))
 
 
 def _groups(splits: list[list[Split]]) -> list[list[int]]:

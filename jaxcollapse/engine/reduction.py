@@ -5,6 +5,7 @@ then sums of ``z = (value - centre) / scale``: of its square, and of itself in e
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -25,8 +26,8 @@ class Used(NamedTuple):
 
     @classmethod
     def first(cls, runs: Array, seeds: int) -> "Used":
-        (flags,) = materialise((jnp.arange(seeds, dtype=np.int32) < runs).astype(np.int32))
-        return cls(jnp.minimum(runs, seeds), flags)
+        runs, places = jnp.minimum(runs, seeds), jnp.arange(max(seeds, GROUPS), dtype=np.int32)
+        return cls(runs, *materialise((places < runs).astype(np.int32)))
 
 
 class _Summary(NamedTuple):
@@ -60,10 +61,13 @@ def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, A
     ``values`` is a function so that XLA can compute them during a pass, and need not store them.
     """
 
-    def numbers() -> dict[str, Array]:
-        return {name: x for name, x in values().items() if x.dtype != bool}
+    def padded(boolean: bool) -> dict[str, Array]:
+        """A tile may have fewer seeds than there are groups."""
+        chosen = {name: x for name, x in values().items() if (x.dtype == bool) == boolean}
+        return {k: jnp.tile(x, len(used.flags) // x.shape[-1]) for k, x in chosen.items()}
 
-    counts = {name: _count(x, used) for name, x in values().items() if x.dtype == bool}
+    numbers = partial(padded, False)
+    counts = {name: _count(x, used) for name, x in padded(True).items()}
     return counts | (_centred_sums(numbers, used) if numbers() else {})
 
 

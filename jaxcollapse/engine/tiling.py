@@ -3,24 +3,18 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import numpy as np
 
-from jaxcollapse.process import Shortcut
-from jaxcollapse.runs import step_run
 from jaxcollapse.stats.moments import GROUPS
 from jaxcollapse.tile import BLOCK
-from jaxcollapse.xla import compiler, cost
-from jaxcollapse.xla.cost import Cost
 from jaxcollapse.xla.hardware import Platform
 from jaxcollapse.xla.unrolled import GROUP
 
 from .compiling import carry_bytes, shapes_of
 from .kernel import Kernel, Sides
-from .structure import Arguments, Split, join
+from .needs import Needs, round_cost
 from .trace import TraceInfo
 
 # Counts are padded to these, so that a new count seldom needs a new kernel.
@@ -31,6 +25,7 @@ MAX_RUN_BYTES = 2**25
 # These fit a core's second-level cache, and keep products too small for XLA to spread over threads.
 _TILE_STATE_BYTES = 2**19
 _TILE_DRAW_BYTES = 2**19
+_TILE_WORK_BYTES = 2**18
 
 _HEAVY_SEEDS = 64
 
@@ -39,50 +34,6 @@ _COPIES = 4  # Of each large array that an accelerator must have room for.
 _REGISTERS = 16  # The most numbers that an unrolled step may keep, or draw in a round.
 _UNROLLED_OPERATIONS = 1500  # More take XLA many seconds to compile.
 _OPERATIONS_PER_DRAW = 50
-
-
-@dataclasses.dataclass(frozen=True)
-class Needs:
-    """What one run of a process and its shortcut ask of a tile. Equal for equal code."""
-
-    cell: Split = dataclasses.field(compare=False)
-    found: TraceInfo = dataclasses.field(compare=False)
-    shortcut: Shortcut = dataclasses.field(compare=False)
-    code: tuple[Any, bytes]
-
-    @property
-    def state_bytes(self) -> int:
-        """What a run keeps or reports, whichever is more."""
-        kept = sum(x.size for x in jax.tree.leaves(self.found.spec.state))
-        return 4 * max(kept, self.found.columns)
-
-    @property
-    def draw_bytes(self) -> int:
-        """What a seed draws for a block of rounds."""
-        return 4 * self.found.spec.block * self.found.spec.words_per_round
-
-
-class RoundCost(NamedTuple):
-    step: Cost
-    observe: Cost
-
-
-@lru_cache(maxsize=64)
-def round_cost(needs: Needs) -> RoundCost:
-    """Only accelerators need it, so it is traced for one."""
-    spec = needs.found.spec
-
-    def step(arguments: Arguments, state: Any, t: Any, draws: Any) -> Any:
-        return step_run(join(needs.cell.structure, arguments)[0], state, t, draws, spec.state)
-
-    def observe(arguments: Arguments, state: Any, t: Any, draws: Any) -> Any:
-        process, _, metric_set = join(needs.cell.structure, arguments)
-        return metric_set.observe(process, state, t.astype(float))
-
-    draws = [jax.ShapeDtypeStruct(draw.shape, draw.dtype) for draw in spec.step_draws]
-    inputs = needs.cell.arguments, spec.state, np.int32(2), draws
-    with compiler.tracing_for("gpu"):
-        return RoundCost(*(cost.of(jax.make_jaxpr(f)(*inputs).jaxpr) for f in (step, observe)))
 
 
 class Shape(NamedTuple):
@@ -100,36 +51,46 @@ def choose(
     chunks = math.ceil(cells / min(map(_most_cells, sides)))
     # Runs that fill the cache are slow enough to be worth spreading, and too slow to pad.
     heavy = min(_most_seeds(needs, 1) for needs in sides) <= _HEAVY_SEEDS
-    narrowest = GROUPS if heavy and seeds <= GROUPS * workers else SEED_COUNTS[0]
+    counts = SEED_COUNTS
+    if any(map(_unvectorised, sides)):
+        counts = (1, 2, 4, 8, *counts)
+    elif heavy and seeds <= GROUPS * workers:
+        counts = (GROUPS, *counts)
     if heavy:
-        chunks = min(cells, max(chunks, workers // math.ceil(seeds / narrowest)))
+        chunks = min(cells, max(chunks, workers // math.ceil(seeds / counts[0])))
     width = math.ceil(cells / chunks)
     width = width if heavy else next(n for n in CELL_COUNTS if n >= width)
-    if narrowest == GROUPS:
+    if counts[0] == GROUPS:
         return Shape(chunks, width, GROUPS)
     shares = math.ceil(workers / chunks)
-    enough = next((n for n in SEED_COUNTS if n >= seeds / shares), 2**30)
+    enough = next((n for n in counts if n >= seeds / shares), 2**30)
     if seeds <= enough * (shares - 1) and enough > SEED_COUNTS[not heavy]:
         enough //= 4
     elif not platform.is_cpu and enough > max(2 * seeds / shares, _FULL_SEEDS):
         enough //= 4  # Several narrower tiles waste less than one that is half empty.
-    return Shape(
-        chunks, width, min(enough, *(platform.scale * _most_seeds(x, width) for x in sides))
-    )
+    most = min(platform.scale * _most_seeds(needs, width) for needs in sides)
+    return Shape(chunks, width, min(enough, most))
+
+
+def _unvectorised(needs: Needs) -> bool:
+    """Whether a run takes as long however many seeds are beside it."""
+    return needs.found.spec.batching in ("few", "turns") and not needs.shortcut.tile_shape
 
 
 def _most_cells(needs: Needs) -> int:
     """Large states run fewer cells at a time."""
     if shape := needs.shortcut.tile_shape:
         return min(shape[0], CELL_COUNTS[-1])
-    state = needs.state_bytes
-    if (size := state + needs.draw_bytes) > MAX_RUN_BYTES:
+    if (size := needs.state_bytes + needs.draw_bytes) > MAX_RUN_BYTES:
         raise ValueError(
             f"One run keeps and draws {size / 2**20:,.0f} MiB; the limit is "
             f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
         )
-    most = CELL_COUNTS[-1] if state == 4 else 32  # More cells share the cost of their draws.
-    return max((n for n in CELL_COUNTS if n <= most and n * state <= 2**19), default=1)
+    # More cells share the cost of their draws, and four are worth a fuller cache.
+    most = CELL_COUNTS[-1] if needs.state_bytes == 4 else 32
+    most = min(most, max(4, 2**15 // max(needs.work_bytes, 1)))
+    each = max(needs.state_bytes, needs.work_bytes)
+    return max((n for n in CELL_COUNTS if n <= most and n * each <= 2**19), default=1)
 
 
 def _most_seeds(needs: Needs, cells: int) -> int:
@@ -140,8 +101,9 @@ def _most_seeds(needs: Needs, cells: int) -> int:
         by_state = _TILE_STATE_BYTES / (min(cells, 32) * needs.state_bytes)
         # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
         by_state = max(by_state, min(256, 8 * by_state))
-        fitting = min(4096, by_state, _TILE_DRAW_BYTES / max(needs.draw_bytes, 1))
-    return 2 ** int(math.log2(max(fitting, SEED_COUNTS[0])))
+        by_work = _TILE_WORK_BYTES / max(cells * needs.work_bytes, 1)
+        fitting = min(4096, by_state, by_work, _TILE_DRAW_BYTES / max(needs.draw_bytes, 1))
+    return 2 ** int(math.log2(max(fitting, 1 if _unvectorised(needs) else SEED_COUNTS[0])))
 
 
 def unrolled_rounds(needs: Needs, cells: int) -> int:

@@ -11,7 +11,8 @@ from jax import Array
 from jaxcollapse import checks, parts
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.tile import ShapeSpec
-from jaxcollapse.xla import lapack
+from jaxcollapse.xla import cost
+from jaxcollapse.xla.cost import Cost
 
 from . import diagnostics, fingerprint
 from .structure import Arguments, Split, is_builtin, join
@@ -25,7 +26,7 @@ class TraceInfo(NamedTuple):
         faults: The same for the process's fault flags.
         fingerprint: Changes with what the code computes. A notebook can change that through a
             global variable, and must not then get the old kernel.
-        lapack: How many calls of LAPACK the code has, in all.
+        cost: Of ``start``, ``step`` and the metrics together.
         closes_over_tracer: Whether the code reads a value that the caller of ``rollout`` traces.
     """
 
@@ -33,7 +34,7 @@ class TraceInfo(NamedTuple):
     metrics: dict[str, jax.ShapeDtypeStruct]
     faults: dict[str, jax.ShapeDtypeStruct]
     fingerprint: bytes
-    lapack: int
+    cost: Cost
     closes_over_tracer: bool = False
 
     @property
@@ -44,6 +45,7 @@ class TraceInfo(NamedTuple):
 
 _builtin: dict[Any, TraceInfo] = {}
 _checked: dict[bytes, TraceInfo] = {}  # Users' code that has passed the checks, by fingerprint.
+_may_be_cached: set[Any] = set()  # Structures that only a fresh trace can vouch for.
 _MOST_CHECKED = 1024
 
 
@@ -58,27 +60,37 @@ def trace(cell: Split, dtype: str) -> TraceInfo:
 def _trace_with_care(cell: Split) -> TraceInfo:
     """For code that a user wrote, which may still have the habits of a NumPy loop."""
     with diagnostics.explained(), fingerprint.traces():
-        jaxpr, found = _trace(cell)
+        with (
+            fingerprint.fresh_traces()
+            if (fresh := cell.structure in _may_be_cached)
+            else nullcontext()
+        ):
+            jaxpr, found = _trace(cell)
         cached = fingerprint.calls_users_functions(jaxpr)
-        if not cached and (known := _checked.get(found.fingerprint)):
+        if (fresh or not cached) and (known := _checked.get(found.fingerprint)):
             return known
-        with fingerprint.fresh_traces() if cached else nullcontext():
+        with fingerprint.fresh_traces() if cached and not fresh else nullcontext():
             again = _trace(cell)[1]
         if found.fingerprint != again.fingerprint:  # JAX's trace may date from older globals.
+            latest = found if fresh else again
             fingerprint.forget_traces()
+            _checked.clear()
             with fingerprint.traces():
                 found = _trace(cell)[1]
-    if found.fingerprint != again.fingerprint:
-        raise ValueError(
-            "The process computes different numbers each time that it is traced, and all runs "
-            "would share one set. Draw from rng, or from the key given, and not from np.random."
-        )
-    steps = lapack.calls(diagnostics.check_keys(cell, found.spec))
-    spec = found.spec._replace(lapack_steps=steps > 0, lapack_metrics=found.lapack > steps)
+            if found.fingerprint != latest.fingerprint:
+                raise ValueError(
+                    "The process computes different numbers each time that it is traced, and all "
+                    "runs would share one set. Draw from rng, or from the key given, and not from "
+                    "np.random."
+                )
+    diagnostics.check_keys(cell, found.spec)
     if len(_checked) >= _MOST_CHECKED:
         _checked.clear()
-    _checked[found.fingerprint] = found._replace(spec=spec)
-    return _checked[found.fingerprint]
+        _may_be_cached.clear()
+    if cached:
+        _may_be_cached.add(cell.structure)
+    _checked[found.fingerprint] = found
+    return found
 
 
 def _trace(cell: Split) -> tuple[Any, TraceInfo]:
@@ -106,7 +118,7 @@ def _trace(cell: Split) -> tuple[Any, TraceInfo]:
     return traced, TraceInfo(
         **found,
         fingerprint=fingerprint.of(traced, repr(found), *untraced),
-        lapack=lapack.calls(traced.jaxpr),
+        cost=cost.of(traced.jaxpr),
         closes_over_tracer=any(map(checks.is_traced, traced.consts)),
     )
 

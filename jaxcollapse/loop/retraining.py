@@ -16,7 +16,7 @@ from jaxcollapse.parts import REQUIRED, applies, behaves_as, converted, derived
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
-from . import drawing, pools, schedules, shortcuts, sources, workflows
+from . import drawing, pools, schedules, sources, workflows
 from . import natural as data
 from . import sizes as sizing
 from .contamination import Contamination, is_traced
@@ -308,10 +308,7 @@ class Retraining(Process):
         return self.model.guides(self, t)
 
     def shortcut(self, rounds: int) -> Shortcut:
-        if self.direct is not None:
-            return self.direct.shortcut(self)
-        rows = max(self.sizes.first + self.sizes.width, getattr(self.pool, "length", 0))
-        return shortcuts.SeedsFirst(rows) if self.sizes.width >= shortcuts.FEWEST else Shortcut()
+        return Shortcut() if self.direct is None else self.direct.shortcut(self)
 
     def needs_float64(self, rounds: int) -> bool:
         n = Sizes.build(self.n, rounds, same_shape=True).width

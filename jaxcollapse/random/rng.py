@@ -22,7 +22,7 @@ from .streams import MAX_ELEMENTS, MAX_SITES, Draw
 
 Shape = int | Sequence[int]
 
-_FEW_TRIALS_EACH = 4
+_FEW_TRIALS_EACH = 16
 _MOST_TRIALS_DRAWN = 2**16
 _FEW_INTEGERS = 2**12  # One word gives each of so few its chance to within a millionth of it.
 
@@ -110,7 +110,7 @@ class Rng:
             )
         few = checks.is_number(n) and 1 <= n <= min(_FEW_TRIALS_EACH * len(p), _MOST_TRIALS_DRAWN)
         if few and not by_binomials:
-            counts = discrete.tally(self.bits(int(n)), p)
+            counts = discrete.tally(self.bits(int(n) + 1), p)
         else:
             counts = multinomial(self.bits(2), _trials(n), lax.stop_gradient(p))
         self._score(lambda: _xlogy(counts, p / p.sum()))

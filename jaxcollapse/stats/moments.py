@@ -85,7 +85,6 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0)
 
     The last axis holds a centre, a scale, the least and the greatest value, and then sums of
     ``z = (value - centre) / scale``: of its square, and of itself for each position mod ``GROUPS``.
-    All tiles but the last must hold a multiple of ``GROUPS`` seeds.
     """
     centre, scale, least, most, squares = np.moveaxis(summaries[..., :5], -1, 0).astype(float, "C")
     totals, count = summaries[..., 5:], int(runs.sum())
@@ -97,6 +96,10 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0)
     mean = means[0] + (weights * (means - means[0])).sum(0) / count
     within = np.maximum(squares - total * total / weights, 0) * scale**2
     sizes = (runs[:, None] + np.arange(GROUPS)[::-1]) // GROUPS * 1.0
+    if (starts := (np.cumsum(runs) - runs) % GROUPS).any():
+        places = (np.arange(GROUPS) - starts[:, None]) % GROUPS
+        sizes = np.take_along_axis(sizes, places, -1)
+        totals = np.take_along_axis(totals, places.reshape(*weights.shape, GROUPS), -1)
     scaled = totals if (scale == 1).all() else totals * scale[..., None]
     groups = scaled.sum(0, dtype=float) + np.tensordot(centre, sizes, (0, 0))
     return Moments(

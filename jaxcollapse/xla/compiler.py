@@ -45,13 +45,15 @@ def tracing_for(platform: str) -> Iterator[None]:
         yield
 
 
-def build(
-    lowered: jax.stages.Lowered, platform: str, short_sums: bool = False
-) -> jax.stages.Compiled:
-    """Compile with the platform's options, less any that this release of XLA has dropped."""
+def build(lowered: jax.stages.Lowered, platform: str, narrow: bool = False) -> jax.stages.Compiled:
+    """Compile with the platform's options, less any that this release of XLA has dropped.
+
+    ``narrow`` says that inner loops are short. At its highest level LLVM would unroll them, and
+    then not vectorise them.
+    """
     options = dict(OPTIONS[platform])
-    if short_sums and platform == "cpu":  # Summing by stages is more precise, but not vectorised.
-        options["xla_disable_hlo_passes"] += ",tree_reduction_rewriter"
+    if narrow and platform == "cpu":
+        options["xla_backend_optimization_level"] = 2
     while True:
         try:
             return lowered.compile(options)

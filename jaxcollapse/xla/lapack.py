@@ -10,22 +10,11 @@ from typing import Any
 import jax
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jax.extend.core import jaxprs_in_params
 
 PRIMITIVES = {
     *("cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"),
     *("ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal", "tridiagonal_solve"),
 }
-
-
-def calls(jaxpr: Any) -> int:
-    """How many of its operations vmap would turn into a batched call."""
-    return sum(
-        (operation.primitive.name in PRIMITIVES)
-        + sum(map(calls, jaxprs_in_params(operation.params)))
-        for operation in jaxpr.eqns
-        if operation.primitive.name != "custom_vmap_call"
-    )
 
 
 def one_at_a_time(function: Callable, on_cpu: Callable | None = None) -> Callable:

@@ -94,7 +94,7 @@ def test_runs_take_turns_at_linear_algebra():
     result = jc.sweep(Solver(), shift=[2.0, 7.0], rounds=2, seeds=200)
     np.testing.assert_allclose(result["determinant"].sel(t=2), [4, 9], 1e-5)
     spec = trace(split([Solver(2.0), jc.Shortcut(), MetricSet()]), "float32").spec
-    assert spec.lapack_steps and spec.lapack_metrics
+    assert spec.batching == "lanes"
 
 
 def key_used_twice(self, state, t, rng):

@@ -21,7 +21,7 @@ def arithmetic(x, a, i):
         jnp.stack([a, a.T, jnp.eye(4)], 1).reshape(6, 8, order="F"),
         jnp.split(x, [3, 10]),
         [*a],
-        jnp.cumsum(a, 1),
+        [jnp.cumsum(a, 1), jnp.cumsum(x), lax.cumsum(jnp.outer(i, x), 1, reverse=True)],
         jnp.convolve(x, x[:3]),
         jax.grad(lambda x: jnp.sum(jnp.tanh(x[:4] @ a) * x[i[:4] % 37]))(x),
         3.0,
@@ -35,7 +35,7 @@ def reductions(x, a, i):
         [long.sum(), long.max(), a.prod(0), a.min((0, 1)), gaps.max(), i.sum(), (x > 2).any()],
         [x.argmax(), (i % 3).argmin(), gaps.argmin(), a.argmax(0), (x > 0).argmax(), a.var(1)],
         [a @ a, x @ x, TABLE[:, :4] @ a, i @ i, jnp.einsum("ij,kj,il->ilk", a, a[1:], a[:, :2])],
-        jnp.tensordot(a, a.T, 2),
+        [jnp.tensordot(a, a.T, 2), np.tri(20, 37) @ x],
     )
 
 

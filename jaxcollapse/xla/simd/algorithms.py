@@ -3,6 +3,7 @@
 Each function here is for one run, and the interpreter batches it like any other code.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,32 +15,41 @@ from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 from jax.extend.random import threefry_prng_impl
 
+from jaxcollapse.xla import cost
 from jaxcollapse.xla.fusion import fuse
 
 LARGEST_MATRIX = 16
 """Larger ones are factorised sooner by LAPACK."""
 
+_ONE_BLOCK = 32
+_FORWARD: Any = {"allow_negative_indices": False}
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
-def rewrite(name: str, inputs: Sequence[Any], params: dict[str, Any]) -> Callable | None:
-    """A function that stands for a primitive on inputs of these types, if there is one."""
+def rewrite(equation: Any, batched: Sequence[bool]) -> Callable | None:
+    """A function that stands for an equation, if one is quicker."""
+    name, params, inputs = (
+        equation.primitive.name,
+        equation.params,
+        [x.aval for x in equation.invars],
+    )
+    if name == cost.HIGH_LEVEL:
+        return cost.expansion(equation)
     if name == "custom_linear_solve":
         return partial(_linear_solve, **params)
-    if name == "random_bits" and inputs[0].shape == () and str(inputs[0].dtype) == "key<fry>":
-        bits = params["bit_width"], params["shape"]
-        single = params.get("num_streams", 1) == 1
-        return (
-            (lambda key: threefry_prng_impl.random_bits(jax.random.key_data(key), *bits))
-            if single
-            else None
-        )
+    if name == "random_bits":
+        plain = str(inputs[0].dtype) == "key<fry>" and params.get("num_streams", 1) == 1
+        return partial(_random_bits, **params) if plain and not inputs[0].shape else None
     function = _FOR_ARRAYS.get(name) or _FOR_MATRICES.get(name)
     if not function or not all(x.size and x.dtype in _NUMBERS for x in inputs):
         return None
     shape = inputs[0].shape
     if name in _FOR_MATRICES and not (len(shape) == 2 and shape[0] == shape[1] <= LARGEST_MATRIX):
         return None
+    if name == "dot_general":
+        shared = [x.shape for x, own in zip(inputs, batched) if not own and x.ndim > 1]
+        if any(min(shape) >= LARGEST_MATRIX for shape in shared):  # One product serves all lanes.
+            return None
     return partial(function, **params)
 
 
@@ -74,17 +84,27 @@ def _sort(*arrays: Array, dimension: int, num_keys: int, is_stable: bool) -> lis
     places = lax.broadcasted_iota(np.int32, arrays[0].shape, 0)
     keys = [_ordered(x) for x in arrays[:num_keys]] + [places] * (len(arrays) > 1)
 
-    def exchange(keys: list[Array], partners: Array) -> tuple[list[Array], None]:
-        others = [
-            x.at[partners].get(mode="promise_in_bounds", wrap_negative_indices=False) for x in keys
-        ]
-        larger = keys[-1] > others[-1]
-        for own, other in zip(keys[-2::-1], others[-2::-1]):
-            larger = (own > other) | (own == other) & larger
-        swap = larger == (lax.broadcast_in_dim(partners, places.shape, [0]) > places)
-        return [jnp.where(swap, other, own) for own, other in zip(keys, others)], None
+    n, (sides, distances) = len(places), _merge_exchange(len(places))
+    margin = distances.max(initial=0)
 
-    keys = lax.scan(exchange, keys, _merge_exchange(len(places)), unroll=2)[0]
+    def exchange(source: list[Array], target: list[Array], side: Array, distance: Array) -> Any:
+        def rows(offset: Any) -> list[Array]:
+            return [lax.dynamic_slice_in_dim(x, margin + offset, n, **_FORWARD) for x in source]
+
+        side, own = lax.broadcast_in_dim(side, places.shape, [0]), rows(0)
+        up, down = _in_order(own, rows(distance))[0], _in_order(own, rows(-distance))[1]
+        new = (jnp.where(side > 0, a, jnp.where(side < 0, b, x)) for a, b, x in zip(up, down, own))
+        return [lax.dynamic_update_slice_in_dim(*pair, margin, 0) for pair in zip(target, new)]
+
+    def two_passes(buffers: Any, passes: tuple[Array, Array]) -> tuple[Any, None]:
+        """Each writes to the other's buffer, so that nothing is copied."""
+        first, second = zip(*passes)
+        middle = exchange(*buffers, *first)
+        return (exchange(middle, buffers[0], *second), middle), None
+
+    padded = [jnp.pad(x, [(margin, margin)] + [(0, 0)] * (x.ndim - 1)) for x in keys]
+    passes = sides.reshape(-1, 2, n), distances.reshape(-1, 2)
+    keys = [x[margin : margin + n] for x in lax.scan(two_passes, (padded, padded), passes)[0][0]]
     if len(arrays) == 1:
         found = [_ordered(keys[0], arrays[0].dtype)]
     else:
@@ -104,16 +124,52 @@ def _ordered(x: Array, back_to: Any = None) -> Array:
     return jnp.where(x != x, np.iinfo(integer).max, flipped)
 
 
-def _merge_exchange(n: int) -> np.ndarray:
-    """Batcher's network (Knuth's algorithm 5.2.2M): each position's partner in each pass."""
-    passes, places, bits = [], np.arange(n, dtype=np.int32), (n - 1).bit_length()
+def _in_order(a: list[Array], b: list[Array]) -> tuple[list[Array], list[Array]]:
+    """The lesser and the greater of two lists of keys, entry by entry."""
+    less = a[-1] < b[-1]
+    for x, y in zip(a[-2::-1], b[-2::-1]):
+        less = (x < y) | (x == y) & less
+    pairs = list(zip(a, b))
+    return [jnp.where(less, x, y) for x, y in pairs], [jnp.where(less, y, x) for x, y in pairs]
+
+
+def _merge_exchange(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Batcher's network (Knuth's algorithm 5.2.2M), in an even number of passes.
+
+    For each pass: on which side each position's partner lies, if it has one, and how far off.
+    """
+    places, bits, passes = np.arange(n), (n - 1).bit_length(), []
     for k in reversed(range(bits)):
         p = 2**k
         for distance, bit in [(p, 0), *((2**q - p, p) for q in range(bits - 1, k, -1))]:
-            low = places[(places & p == bit) & (places + distance < n)]
-            passes.append(partners := places.copy())
-            partners[low], partners[low + distance] = low + distance, low
-    return np.array(passes, np.int32).reshape(-1, n)
+            low = ((places & p == bit) & (places + distance < n)).astype(np.int32)
+            passes.append([*(low - np.roll(low, distance)), distance])
+    table = np.array(passes + [[0] * (n + 1)] * (len(passes) % 2), np.int32).reshape(-1, n + 1)
+    return table[:, :n], table[:, n]
+
+
+def _cumsum(x: Array, *, axis: int, reverse: bool) -> Array:
+    """Within blocks, all at once, and then across them. Sums of positive terms never fall."""
+
+    def running(x: Array) -> tuple[Array, Array]:
+        return lax.scan(lambda total, row: (total + row,) * 2, jnp.zeros_like(x[0]), x)
+
+    x = jnp.moveaxis(jnp.flip(x, axis) if reverse else x, axis, 0)
+    n, rest = len(x), x.shape[1:]
+    if n <= _ONE_BLOCK:
+        sums = running(x)[1]
+    else:
+        size = math.isqrt(n)
+        blocks = jnp.pad(x, [(0, -n % size)] + [(0, 0)] * len(rest)).reshape(-1, size, *rest)
+        totals, within = running(blocks.swapaxes(0, 1))
+        before = running(jnp.concatenate([jnp.zeros_like(totals[:1]), totals[:-1]]))[1]
+        sums = (before + within).swapaxes(0, 1).reshape(-1, *rest)[:n]
+    sums = jnp.moveaxis(sums, 0, axis)
+    return jnp.flip(sums, axis) if reverse else sums
+
+
+def _random_bits(key: Array, *, bit_width: int, shape: tuple[int, ...], **_: Any) -> Array:
+    return threefry_prng_impl.random_bits(jax.random.key_data(key), bit_width, shape)
 
 
 def _linear_solve(*arrays: Array, const_lengths: Any, jaxprs: Any) -> list[Array]:
@@ -124,7 +180,7 @@ def _linear_solve(*arrays: Array, const_lengths: Any, jaxprs: Any) -> list[Array
 
 
 def _entry(x: Array, k: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(x, k, axis, keepdims=False, allow_negative_indices=False)
+    return lax.dynamic_index_in_dim(x, k, axis, keepdims=False, **_FORWARD)
 
 
 def _lu(matrix: Array) -> tuple[Array, Array, Array]:
@@ -203,6 +259,7 @@ _FOR_ARRAYS: dict[str, Callable] = {
     "argmax": partial(_arg_extreme, jnp.max),
     "argmin": partial(_arg_extreme, jnp.min),
     "sort": _sort,
+    "cumsum": _cumsum,
     "threefry2x32": _threefry,
 }
 _FOR_MATRICES: dict[str, Callable] = {

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -87,6 +88,10 @@ def _end_to_end(positions: Array, shape: tuple[int, ...]) -> Array:
     return positions + starts.reshape(-1, *[1] * (positions.ndim - 1))
 
 
+def _all_batched(size: int, batched: list[bool], arrays: tuple[Array, ...]) -> list[Array]:
+    return [x if own else lax.broadcast(x, (size,)) for x, own in zip(arrays, batched)]
+
+
 def _writer(method: str) -> Callable[[Array, Array, Array], Array]:
     """``flat.at[positions].method(updates)``, which leaves out negative positions."""
 
@@ -97,9 +102,7 @@ def _writer(method: str) -> Callable[[Array, Array, Array], Array]:
 
     @write.def_vmap
     def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
-        flat, positions, updates = (
-            x if own else lax.broadcast(x, (size,)) for x, own in zip(arrays, batched)
-        )
+        flat, positions, updates = _all_batched(size, batched, arrays)
         positions = jnp.where(positions < 0, -1, _end_to_end(positions, flat.shape))
         return write(flat.ravel(), positions, updates).reshape(flat.shape), True
 
@@ -170,13 +173,26 @@ def _dynamic_slice(equation: Any, values: list[Value], lanes: int) -> Array | No
     return _read(operand, _window(operand, starts, shape, lanes)) if _is_plain(values[:1]) else None
 
 
+@custom_vmap
+def _update(array: Array, new: Array, *starts: Array) -> Array:
+    return lax.dynamic_update_slice(array, new, starts, allow_negative_indices=False)
+
+
+@_update.def_vmap
+def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+    """JAX would make it a scatter, which XLA does not fuse or do in place."""
+    if any(batched[2:]):
+        axes = tuple(0 if own else None for own in batched)
+        return jax.vmap(_update.fun, axes)(*arrays), True
+    both = _all_batched(size, batched, arrays[:2])
+    return _update(*both, jnp.zeros_like(arrays[2]), *arrays[2:]), True
+
+
 def _dynamic_update_slice(equation: Any, values: list[Value], lanes: int) -> Array | None:
     operand, update, *starts = values
     array, new = operand.spread(lanes), update.spread(lanes)
     if not any(x.batched for x in starts):
-        return lax.dynamic_update_slice(
-            array, new, _with_lanes(starts), allow_negative_indices=False
-        )
+        return _update(array, new, *_with_lanes(starts))
     if not _is_plain(values[:2]):
         return None
     positions = _in_lanes(_window(operand, starts, update.shape, lanes))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Literal
 
-from jaxcollapse.xla import lapack
+from jaxcollapse.xla import cost, lapack
 
 from . import algorithms, indexing, rules
 from .values import Value
@@ -68,14 +68,13 @@ def _apply(lanes: int, equation: Any, values: list[Value]) -> list[Value]:
         return _evaluate(params[_CALLS[name]], values, lanes)
     if name in _CONTROL:
         return _CONTROL[name](equation, values, lanes)
-    avals = [x.aval for x in equation.invars]
-    if rewritten := algorithms.rewrite(name, avals, params):
+    if rewritten := algorithms.rewrite(equation, _flags(values)):
         outputs = _trace(rewritten, values, lanes)[0]
         return [Value(x.spread(lanes), True) for x in outputs]
     found = _RULES[name](equation, values, lanes) if name in _RULES else None
     if found is None:
         function = partial(_bind, equation)
-        function = lapack.one_at_a_time(function) if name in lapack.PRIMITIVES else function
+        function = lapack.one_at_a_time(function) if cost.of_each([equation]).lapack else function
         axes = tuple(-1 if x.batched else None for x in values)
         found = jax.vmap(function, axes, -1)(*(x.array for x in values))
     return [Value(x, True) for x in jax.tree.leaves(found)]

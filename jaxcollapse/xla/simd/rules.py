@@ -10,8 +10,6 @@ from functools import partial, reduce
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from .values import Value
