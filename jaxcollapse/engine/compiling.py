@@ -5,7 +5,6 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxcollapse import source
 from jaxcollapse.xla import compiler, cost, disk_cache
@@ -59,9 +58,10 @@ def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
         carries, reports = kernel.run(arguments, call, layout.unflatten(leaves))
         return jax.tree.leaves(carries), reports
 
-    call = jax.ShapeDtypeStruct((7 + kernel.capacity,), np.uint32)
     sharding = jax.sharding.make_single_device_sharding(device)
-    return jax.jit(run, in_shardings=sharding, donate_argnums=2).trace(arguments, call, leaves)
+    return jax.jit(run, in_shardings=sharding, donate_argnums=2).trace(
+        arguments, kernel.call, leaves
+    )
 
 
 @lru_cache(maxsize=64)

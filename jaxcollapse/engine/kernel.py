@@ -106,7 +106,7 @@ class Kernel:
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carries, reports = loop
             sides = self._sides(arguments, call, i)
-            carries = cond_in_place(after < 0, lambda _: [side.start() for side in sides], carries)
+            carries = cond_in_place(after < 0, lambda _: self._start(arguments, call, i), carries)
             used = Used.first(runs - i * self.seeds, self.seeds)
 
             def store(j: Array, report: Any, reports: Any) -> Any:
@@ -140,17 +140,22 @@ class Kernel:
 
         reports = jax.tree.map(blank, self.metrics | self.faults)
         with compiler.tracing_for(self.platform.name):
-            return lax.fori_loop(0, -(-runs // self.seeds), one_tile, (carries, reports))
+            return lax.fori_loop(np.int32(0), -(-runs // self.seeds), one_tile, (carries, reports))
 
     def empty_carry(self, arguments: Sides) -> Any:
         """The shapes and types of the carries."""
-
-        def start(arguments: Sides) -> Any:
-            sides = self._sides(arguments, jnp.zeros(4, np.uint32), jnp.int32(0))
-            return [side.start() for side in sides]
-
         with compiler.tracing_for(self.platform.name):
-            return jax.eval_shape(start, arguments)
+            return self._start.eval_shape(arguments, self.call, jax.ShapeDtypeStruct((), np.int32))
+
+    @property
+    def call(self) -> jax.ShapeDtypeStruct:
+        """The shape of a packed ``KernelCall``."""
+        return jax.ShapeDtypeStruct((7 + self.capacity,), np.uint32)
+
+    @cached_property
+    def _start(self) -> Any:
+        """Jitted, so that ``run`` reuses the trace that ``empty_carry`` made."""
+        return jax.jit(lambda *tile: [side.start() for side in self._sides(*tile)], inline=True)
 
     def _sides(self, arguments: Sides, call: Array, index: Array) -> list["_Side"]:
         """Each process on one of a call's tiles."""
@@ -176,11 +181,16 @@ class Kernel:
 
     @jax.named_scope("report")
     def _report(self, sides: list["_Side"], carries: Any, t: Array, used: Used) -> dict[str, Array]:
+        @jax.jit  # Traced once, though a summary asks for it several times.
         def values() -> dict[str, Array]:
             a, *rival = (side.observe(carry, t) for side, carry in zip(sides, carries))
             return self._difference(a, *rival) if rival else a
 
-        return summarise(values, used) if self.reduce else values()
+        if not self.reduce:
+            return values()
+        # Metrics of arrays cost more to compute again than to store.
+        scalar = all(side.spec.batching == "vmap" for side in self.traces)
+        return summarise(values if scalar else lax.optimization_barrier(values()).copy, used)
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:
         def minus(x: Array, y: Array) -> Array:

@@ -18,7 +18,6 @@ from jaxcollapse.loop.workflows import blend
 from jaxcollapse.parts import derived
 from jaxcollapse.process import Metric
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot
 
 from . import covariance as covariances
 from . import matrices
@@ -73,7 +72,7 @@ class Gaussian(Model):
     def sample(self, params: Normal, n: int, rng: Rng) -> Array:
         m = matrices.algebra(self.dimension())
         root = m.unpack(m.cholesky(m.pack(params.covariance)))
-        return params.mean + dot(rng.normal((n, m.d)), root.T)
+        return params.mean + jnp.dot(rng.normal((n, m.d)), root.T)
 
     def statistics(self, examples: Array, weights: Array) -> tuple[Array, Array, Array]:
         """The mean, the covariance about it, and the sum of squared weights."""
@@ -82,9 +81,9 @@ class Gaussian(Model):
                 f"natural must have the shape (rows, {d}) for a Gaussian with d={d}, got rows of "
                 f"shape {examples.shape[1:]}. Set d, and write x[:, None] for single numbers."
             )
-        mean = dot(weights, examples)
+        mean = jnp.dot(weights, examples)
         centred = examples - mean
-        return mean, dot(weights * centred.T, centred), dot(weights, weights)
+        return mean, jnp.dot(weights * centred.T, centred), jnp.dot(weights, weights)
 
     def merge(self, old: Any, new: Any, share: Array) -> tuple[Array, Array, Array]:
         gap, (mean, within) = new[0] - old[0], blend(old[:2], new[:2], share)

@@ -94,12 +94,9 @@ class Logistic(Model):
             losses = -log(likelier) - jnp.minimum(margins, 0)
             loss = jnp.sum(weights * losses) + self.penalty * jnp.sum(w * w) / 2
             missed = weights * likelier * jnp.where(margins > 0, odds, 1)
-            rows = lax.optimization_barrier(
-                jnp.vstack([x * (weights * odds * likelier**2), missed])
-            )
-            sums = inner(rows, x)  # The loss's second derivatives, and minus its first.
-            slope = sums[-1] - self.penalty * w
-            step = solve(sums[:-1] + self.penalty * jnp.eye(self.d), slope)
+            slope = inner(missed[None], x)[0] - self.penalty * w
+            curvature = inner(x * lax.optimization_barrier(weights * odds * likelier**2), x)
+            step = solve(curvature + self.penalty * jnp.eye(self.d), slope)
             newton = _Search(w, loss, step, jnp.sum(step * slope), search.tries + 1)
             shorter = search._replace(step=search.step / 4, tries=search.tries + 1)
             worse = loss > search.loss * (1 + 1e-5) + 1e-6

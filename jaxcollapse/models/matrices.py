@@ -19,7 +19,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxcollapse.random.chisquare import chisquare, words_for
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot, inverse_root, materialise
+from jaxcollapse.xla.fusion import inverse_root, materialise
 from jaxcollapse.xla.lapack import one_at_a_time
 
 MAX_DIMENSION = 300
@@ -87,23 +87,23 @@ class Dense:
 
     def combine(self, v: Any, rows: Array) -> Array:
         """The sum of an array's rows, weighted by ``v``."""
-        return dot(v, rows)
+        return jnp.dot(v, rows)
 
     def outer(self, v: Any) -> Any:
         return v[:, None] * v
 
     def apply(self, root: Any, v: Any, transposed: bool = False) -> Any:
-        return dot(v, root) if transposed else dot(root, v)
+        return jnp.dot(v, root) if transposed else jnp.dot(root, v)
 
     def solve(self, root: Any, v: Any, transposed: bool = False) -> Any:
         return one_at_a_time(partial(solve_triangular, trans=int(transposed), lower=True))(root, v)
 
     def product(self, root: Any, other: Any) -> Any:
-        return dot(root, other)
+        return jnp.dot(root, other)
 
     def square(self, root: Any) -> Any:
         """``root root^T``."""
-        return dot(root, root.T)
+        return jnp.dot(root, root.T)
 
     def diagonal(self, matrix: Any) -> Any:
         return jnp.diagonal(matrix)

@@ -15,7 +15,6 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.parts import derived
 from jaxcollapse.process import Guide, Metric
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot
 from jaxcollapse.xla.lapack import one_at_a_time
 
 from . import matrices
@@ -75,7 +74,7 @@ class Ridge(Model):
         return jnp.sqrt(self.variances()) * rng.normal((n, self.d))
 
     def label(self, params: Array, x: Array, rng: Rng) -> Array:
-        return dot(self._checked(x), params) + self.sigma * rng.normal(len(x))
+        return jnp.dot(self._checked(x), params) + self.sigma * rng.normal(len(x))
 
     def fixed_design(self) -> bool:
         return self.design == "fixed"
@@ -92,13 +91,13 @@ class Ridge(Model):
         warm = self.warm_start and previous is not None
         origin = jnp.where(self.penalty > 0, 0, previous) if warm else jnp.zeros(self.d)
         x, y = statistics[:, :-1], statistics[:, -1]
-        return origin + _solve(x, y - dot(x, origin), jnp.asarray(self.penalty))
+        return origin + _solve(x, y - jnp.dot(x, origin), jnp.asarray(self.penalty))
 
     def observe(self, params: Array) -> dict[str, Array]:
         error = params - self.truth()
         if self.second_moment is None:
             return {"excess_risk": jnp.sum(self.variances() * error**2)}
-        return {"excess_risk": jnp.maximum(dot(error, dot(self.second_moment, error)), 0)}
+        return {"excess_risk": jnp.maximum(jnp.dot(error, jnp.dot(self.second_moment, error)), 0)}
 
     def prepare(self, loop: Retraining) -> Self:
         rows: Any = loop.natural.rows if isinstance(loop.natural, DataSet) else None
@@ -178,4 +177,4 @@ def _solve(x: Array, y: Array, penalty: Array) -> Array:
     left, values, right = jnp.linalg.svd(x, full_matrices=False)
     real = values > 8 * math.sqrt(len(values)) * jnp.finfo(values.dtype).eps * values[0]
     factors = jnp.where(real, values, 0) / jnp.where(real, values**2 + penalty, 1)
-    return dot(factors * dot(y, left), right)
+    return jnp.dot(factors * jnp.dot(y, left), right)

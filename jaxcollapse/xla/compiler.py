@@ -40,8 +40,12 @@ def for_cpu() -> bool:
 
 @contextmanager
 def tracing_for(platform: str) -> Iterator[None]:
-    """Also makes matrix products exact in float32, which on an accelerator is not the default."""
-    with _platform(platform), jax.default_matmul_precision("highest"):
+    """Also makes matrix products exact in float32, which on an accelerator is not the default.
+
+    On a CPU they are anyway, and asking for it makes some 20 times as slow in JAX 0.12.
+    """
+    precision = None if platform == "cpu" else "highest"
+    with _platform(platform), jax.default_matmul_precision(precision):
         yield
 
 

@@ -110,8 +110,3 @@ def _newton_inverse_root(x: Array) -> Array:
 def cond_in_place(condition: Array, function: Callable[[Any], Any], value: Any) -> Any:
     """``function(value)`` if the condition holds, else ``value``, which ``lax.cond`` would copy."""
     return lax.fori_loop(0, condition.astype(np.int32), lambda _, value: function(value), value)
-
-
-def dot(a: Any, b: Any) -> Array:
-    """At full precision, which on an accelerator is not the default."""
-    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)

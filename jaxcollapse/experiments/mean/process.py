@@ -20,7 +20,6 @@ from jaxcollapse.models import covariance
 from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived
 from jaxcollapse.process import Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot
 
 from . import modes, noises, variance
 from .recursion import innovation
@@ -281,7 +280,7 @@ class MeanEstimation(Process):
         scaled = self._scale(standard)
         if self.axes is None:
             return scaled
-        return dot(self.axes, scaled)
+        return jnp.dot(self.axes, scaled)
 
     def _last_update(self, rounds: int) -> float:
         """About how far the last round moves a plain average."""

@@ -9,7 +9,6 @@ from jax import Array, lax
 from jaxcollapse import checks
 from jaxcollapse.loop.contamination import Contamination
 from jaxcollapse.parts import REQUIRED, converted
-from jaxcollapse.xla.fusion import dot
 
 from .base import Weighting
 
@@ -121,4 +120,4 @@ class Matrix(Weighting):
         index = t.astype(np.int32) - 1
         memory = lax.dynamic_update_index_in_dim(memory, x, index, 0)
         row = jnp.asarray(self.weights, float)[index]
-        return dot(row, memory), memory
+        return jnp.dot(row, memory), memory

@@ -26,7 +26,7 @@ from jaxcollapse.models.matrices import added, scaled, square_root
 from jaxcollapse.parts import Part, applies
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot, inverse_root
+from jaxcollapse.xla.fusion import inverse_root
 
 from . import subsample
 from .one_by_one import OneByOne
@@ -135,12 +135,12 @@ class Wishart(subsample.Subsampling):
         m = self._algebra
         noise = rng.normal((loop.n, m.d))
         root = m.unpack(m.cholesky(fit.spread)) * jnp.sqrt(self._correction(loop, fit))
-        return jnp.where(natural[:, None], noise, m.unpack(fit.mean) + dot(noise, root.T))
+        return jnp.where(natural[:, None], noise, m.unpack(fit.mean) + jnp.dot(noise, root.T))
 
     def fitted(self, loop: Retraining, fit: Fit, examples: Array) -> Fit:
         m, mean = self._algebra, examples.mean(0)
         centred = examples - mean
-        return fit._replace(mean=m.pack(mean), spread=m.pack(dot(centred.T, centred) / loop.n))
+        return fit._replace(mean=m.pack(mean), spread=m.pack(jnp.dot(centred.T, centred) / loop.n))
 
     def observe(self, loop: Retraining, fit: Fit) -> dict[str, Array]:
         m = self._algebra
@@ -159,8 +159,8 @@ class Wishart(subsample.Subsampling):
         lower = jnp.tril(m.unpack(m.square(fit.spread) if self.keeps_root else fit.spread))
         size = self._correction(loop, fit) * jnp.exp(fit.level * math.log(_LEVEL))
         frame = jnp.sqrt(self.variances) * (jnp.eye(m.d) if self.axes is None else self.axes)
-        spread = dot(dot(frame, lower + jnp.tril(lower, -1).T), frame.T)
-        return type(truth)(truth.mean + dot(frame, m.unpack(fit.mean)), size * spread)
+        spread = jnp.dot(jnp.dot(frame, lower + jnp.tril(lower, -1).T), frame.T)
+        return type(truth)(truth.mean + jnp.dot(frame, m.unpack(fit.mean)), size * spread)
 
     def shortcut(self, loop: Retraining) -> Shortcut:
         if self._algebra.d == 1 and not loop.mixed:

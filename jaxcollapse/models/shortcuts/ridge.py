@@ -23,7 +23,6 @@ from jaxcollapse.models import matrices
 from jaxcollapse.models.matrices import added, scaled
 from jaxcollapse.process import Shortcut
 from jaxcollapse.random.rng import Rng
-from jaxcollapse.xla.fusion import dot
 from jaxcollapse.xla.lapack import one_at_a_time
 
 from . import subsample
@@ -70,7 +69,7 @@ class LeastSquares(subsample.Subsampling):
         noise = m.normal(rng)
         if self.fixed and loop.mixed:
             design = rng.normal((self.d, loop.n))
-            root = m.cholesky(m.pack(dot(design, design.T)))
+            root = m.cholesky(m.pack(jnp.dot(design, design.T)))
         else:
             root = m.wishart_root(loop.sizes.first, rng)
         error = m.solve(root, noise, transposed=True)
@@ -98,7 +97,7 @@ class LeastSquares(subsample.Subsampling):
             synthetic = drawing.synthetic_flags(loop, rng)
             misfit = jnp.where(synthetic, 0, -m.combine(fit.error, fit.design))
             root = fit.gram
-            move = added(noise, m.solve(root, m.pack(dot(fit.design, misfit))))
+            move = added(noise, m.solve(root, m.pack(jnp.dot(fit.design, misfit))))
         else:
             root, move = fit.gram, noise
         move = m.solve(root, move, transposed=True)
@@ -111,7 +110,9 @@ class LeastSquares(subsample.Subsampling):
     def examples(self, loop: Retraining, fit: Fit, natural: Array, rng: Rng) -> tuple[Array, Array]:
         """Covariates, or their rows in a fixed design; and labels, less the true ``x . w``."""
         x = fit.design.T if self.fixed else rng.normal((loop.n, self.d))
-        labels = jnp.where(natural, 0, dot(x, self._algebra.unpack(fit.error))) + rng.normal(loop.n)
+        labels = jnp.where(natural, 0, jnp.dot(x, self._algebra.unpack(fit.error))) + rng.normal(
+            loop.n
+        )
         return jnp.arange(loop.n, dtype=np.int32) if self.fixed else x, labels
 
     def fitted(self, loop: Retraining, fit: Fit, examples: tuple[Array, Array]) -> Fit:
@@ -122,7 +123,7 @@ class LeastSquares(subsample.Subsampling):
             counts = counts.astype(float)
             x = (jnp.sqrt(counts) * fit.design).T
             labels = totals / jnp.sqrt(jnp.maximum(counts, 1))
-        move = _least_squares(jnp.column_stack([x, labels - dot(x, error)]))
+        move = _least_squares(jnp.column_stack([x, labels - jnp.dot(x, error)]))
         return fit._replace(error=self._algebra.pack(error + move))
 
     def observe(self, loop: Retraining, fit: Fit) -> dict[str, Array]:

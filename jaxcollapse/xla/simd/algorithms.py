@@ -84,27 +84,25 @@ def _sort(*arrays: Array, dimension: int, num_keys: int, is_stable: bool) -> lis
     places = lax.broadcasted_iota(np.int32, arrays[0].shape, 0)
     keys = [_ordered(x) for x in arrays[:num_keys]] + [places] * (len(arrays) > 1)
 
-    n, (sides, distances) = len(places), _merge_exchange(len(places))
-    margin = distances.max(initial=0)
+    n = len(places)
 
-    def exchange(source: list[Array], target: list[Array], side: Array, distance: Array) -> Any:
-        def rows(offset: Any) -> list[Array]:
-            return [lax.dynamic_slice_in_dim(x, margin + offset, n, **_FORWARD) for x in source]
+    def twice(x: Array) -> Array:
+        """So that any rotation of it is one slice."""
+        return lax.optimization_barrier(lax.broadcast(x, (2,))).reshape(2 * n, *x.shape[1:])
 
-        side, own = lax.broadcast_in_dim(side, places.shape, [0]), rows(0)
-        up, down = _in_order(own, rows(distance))[0], _in_order(own, rows(-distance))[1]
+    def exchange(keys: list[Array], partners: tuple[Array, Array]) -> tuple[list[Array], None]:
+        def rotated(offset: Any) -> list[Array]:
+            return [lax.dynamic_slice_in_dim(x, offset, n, **_FORWARD) for x in keys]
+
+        side, distance = lax.broadcast_in_dim(partners[0], places.shape, [0]), partners[1]
+        own = [x[:n] for x in keys]
+        up, down = _in_order(own, rotated(distance))[0], _in_order(own, rotated(n - distance))[1]
         new = (jnp.where(side > 0, a, jnp.where(side < 0, b, x)) for a, b, x in zip(up, down, own))
-        return [lax.dynamic_update_slice_in_dim(*pair, margin, 0) for pair in zip(target, new)]
+        return list(map(twice, new)), None
 
-    def two_passes(buffers: Any, passes: tuple[Array, Array]) -> tuple[Any, None]:
-        """Each writes to the other's buffer, so that nothing is copied."""
-        first, second = zip(*passes)
-        middle = exchange(*buffers, *first)
-        return (exchange(middle, buffers[0], *second), middle), None
-
-    padded = [jnp.pad(x, [(margin, margin)] + [(0, 0)] * (x.ndim - 1)) for x in keys]
-    passes = sides.reshape(-1, 2, n), distances.reshape(-1, 2)
-    keys = [x[margin : margin + n] for x in lax.scan(two_passes, (padded, padded), passes)[0][0]]
+    keys = [
+        x[:n] for x in lax.scan(exchange, list(map(twice, keys)), _merge_exchange(n), unroll=2)[0]
+    ]
     if len(arrays) == 1:
         found = [_ordered(keys[0], arrays[0].dtype)]
     else:
@@ -134,7 +132,7 @@ def _in_order(a: list[Array], b: list[Array]) -> tuple[list[Array], list[Array]]
 
 
 def _merge_exchange(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Batcher's network (Knuth's algorithm 5.2.2M), in an even number of passes.
+    """Batcher's network (Knuth's algorithm 5.2.2M).
 
     For each pass: on which side each position's partner lies, if it has one, and how far off.
     """
@@ -144,7 +142,7 @@ def _merge_exchange(n: int) -> tuple[np.ndarray, np.ndarray]:
         for distance, bit in [(p, 0), *((2**q - p, p) for q in range(bits - 1, k, -1))]:
             low = ((places & p == bit) & (places + distance < n)).astype(np.int32)
             passes.append([*(low - np.roll(low, distance)), distance])
-    table = np.array(passes + [[0] * (n + 1)] * (len(passes) % 2), np.int32).reshape(-1, n + 1)
+    table = np.array(passes, np.int32).reshape(-1, n + 1)
     return table[:, :n], table[:, n]
 
 

@@ -72,7 +72,8 @@ def _read(operand: Value, positions: Array) -> Array:
 
 @custom_vmap
 def _take(flat: Array, positions: Array) -> Array:
-    return flat.at[positions].get(**_UNCHECKED)
+    """The barriers let the arithmetic before and after it vectorise."""
+    return lax.optimization_barrier(flat.at[lax.optimization_barrier(positions)].get(**_UNCHECKED))
 
 
 @_take.def_vmap
@@ -97,6 +98,7 @@ def _writer(method: str) -> Callable[[Array, Array, Array], Array]:
 
     @custom_vmap
     def write(flat: Array, positions: Array, updates: Array) -> Array:
+        positions, updates = lax.optimization_barrier((positions, updates))
         at = flat.at[positions.ravel()]
         return getattr(at, method)(updates.ravel(), mode="drop", wrap_negative_indices=False)
 

@@ -24,6 +24,7 @@ _REDUCTIONS = {
     **{"reduce_sum": lax.add, "reduce_prod": lax.mul, "reduce_max": lax.max, "reduce_min": lax.min},
     **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
 }
+_LONG = 8
 _MOST_TERMS = 12  # With more in one pass, XLA would store the terms before it adds them.
 
 
@@ -53,6 +54,14 @@ def _along_own_axes(equation: Any, values: list[Value], lanes: int) -> Any:
     return equation.primitive.bind(*(x.spread(lanes) for x in values), **equation.params)
 
 
+def _join(equation: Any, values: list[Value], lanes: int) -> Array:
+    """A long one is kept apart, as a copy. Fused with anything, it would not vectorise."""
+    if equation.outvars[0].aval.size < _LONG * len(values):
+        return _along_own_axes(equation, values, lanes)
+    arrays = lax.optimization_barrier([x.spread(lanes) for x in values])
+    return lax.optimization_barrier(equation.primitive.bind(*arrays, **equation.params))
+
+
 def _reduce_with(equation: Any, values: list[Value], lanes: int) -> Any:
     """``lax.reduce``: the arrays, and then the initial value of each."""
     arrays, units = values[: len(values) // 2], values[len(values) // 2 :]
@@ -71,7 +80,7 @@ def _reduction(equation: Any, values: list[Value], lanes: int) -> Array | None:
     return x
 
 
-@partial(jax.jit, static_argnums=(1, 2), inline=True)
+@partial(jax.jit, static_argnums=(1, 2))
 def _fold(x: Array, axis: int, operation: Callable[[Array, Array], Array]) -> Array:
     """Reduce an axis by combining slices of it, which vectorises and fuses with what makes ``x``.
 
@@ -96,7 +105,8 @@ def _fold(x: Array, axis: int, operation: Callable[[Array, Array], Array]) -> Ar
 RULES: dict[str, Callable[[Any, list[Value], int], Any]] = {
     **dict.fromkeys(_ELEMENTWISE, _elementwise),
     **dict.fromkeys(_REDUCTIONS, _reduction),
-    **dict.fromkeys(("concatenate", "stack", "unstack", "split", "rev"), _along_own_axes),
+    **dict.fromkeys(("concatenate", "stack"), _join),
+    **dict.fromkeys(("unstack", "split", "rev"), _along_own_axes),
     **dict.fromkeys(("reshape", "squeeze"), _reshape),
     **{"broadcast_in_dim": _broadcast, "transpose": _transpose, "reduce": _reduce_with},
 }

@@ -14,7 +14,7 @@ from jax import Array
 from jaxcollapse.experiments.mean.recursion import block_weights
 from jaxcollapse.process import Shortcut
 from jaxcollapse.tile import Runs, Tile
-from jaxcollapse.xla.fusion import cond_in_place, dot
+from jaxcollapse.xla.fusion import cond_in_place
 
 _SHORTEST_LEAP = 14  # Fewer rounds are quicker one by one.
 _FEW_SEEDS = 512
@@ -40,7 +40,7 @@ class LinearBlocks(Shortcut):
             weights, loss = block_weights(gains.T, block_natural(rounds, wanted, tile).T)
             noise = tile.map_rounds(tile.process.draw_noise, rounds, draws).reshape(len(rounds), -1)
             y = states.error.reshape(tile.cells, -1)
-            y += dot(jnp.stack(weights, 1), noise) - loss[:, None] * y
+            y += jnp.dot(jnp.stack(weights, 1), noise) - loss[:, None] * y
             return states._replace(error=y.reshape(states.error.shape), memory=memory)
 
         def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:
