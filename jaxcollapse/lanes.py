@@ -32,7 +32,7 @@ def serve(
     def serve_batch(loop: tuple[Lanes, Array, Array]) -> tuple[Lanes, Array, Array]:
         lanes, waiting, count = loop
         bit, word = _first_set(waiting, width)
-        places = bit.astype(np.int32) * len(waiting) + word
+        places = 32 * word + bit.astype(np.int32)
         part = tile.select(places)
         # While other seeds wait, stragglers give way and rejoin a later batch.
         stragglers = jnp.where(count > width, 3 * width // 8, 0)
@@ -56,14 +56,14 @@ def serve(
 def _flat(x: Array, places: Array) -> Array:
     """Where some seeds lie in ``x.ravel()``. XLA would go down columns, and miss the cache."""
     starts = jnp.arange(0, x.size, x.shape[-1], dtype=np.int32)
-    return starts.reshape(*x.shape[:-1], 1) + places
+    return lax.optimization_barrier(starts.reshape(*x.shape[:-1], 1) + places)
 
 
 def _pack(mask: Array) -> Array:
-    """32 seeds a word: seed ``b * words + w`` is bit ``b`` of word ``w``."""
+    """32 seeds a word: seed ``32 w + b`` is bit ``b`` of word ``w``, so a batch's are close."""
     mask = jnp.pad(mask, (0, -len(mask) % 32))
-    bits = mask.reshape(32, -1).astype(np.uint32) << jnp.arange(32, dtype=np.uint32)[:, None]
-    return bits.sum(0, dtype=np.uint32)
+    bits = mask.reshape(-1, 32).astype(np.uint32) << jnp.arange(32, dtype=np.uint32)
+    return bits.sum(1, dtype=np.uint32)
 
 
 def _first_set(words: Array, width: int) -> tuple[Array, Array]:

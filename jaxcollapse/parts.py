@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
@@ -227,6 +227,7 @@ _INERT = {
 """Overriding these does not change what is simulated."""
 
 
+@cache
 def is_builtin(cls: type) -> bool:
     return cls.__module__.startswith("jaxcollapse.")
 
@@ -270,11 +271,18 @@ def applies(part: Part, method: str) -> bool:
     A user's method is valid if the part behaves as the class that brought it. A built-in one is
     valid if the part behaves as its built-in class, and the same rule holds for each part inside.
     """
+    if _all_builtin(part):
+        return True
     base = written_for(part, method)
     inside = nested(part) if is_builtin(base) else ()
     if method == "for_mean":  # It is traced, and so calls whatever the parts inside have changed.
         inside = (child for child in inside if hasattr(child, method))
     return behaves_as(part, base) and all(applies(child, method) for child in inside)
+
+
+def _all_builtin(part: Part) -> bool:
+    """A quick answer for the usual case, since a sweep asks several times for each cell."""
+    return is_builtin(type(part)) and all(map(_all_builtin, nested(part)))
 
 
 def written_for(part: Part, method: str) -> type[Part]:

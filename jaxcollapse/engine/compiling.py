@@ -80,6 +80,6 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
     elif cost.of(traced().jaxpr).calls_host:  # Python's functions cannot be stored.
         return Compiled(build())
     else:  # The text leaves out large constants.
-        code = lowered().as_text(), fingerprint.of_constants(traced().jaxpr)
+        code = lowered().as_text(), fingerprint.roughly(traced().jaxpr)
     key = repr((code, narrow, compiler.OPTIONS[device.platform]))
     return Compiled(disk_cache.compiled(key, device, build))

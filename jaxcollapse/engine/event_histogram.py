@@ -17,7 +17,7 @@ from jaxcollapse.stats.moments import GROUPS
 from .reduction import Used
 
 _WINDOW = 4096  # Recorded rounds up to this far ahead are counted together.
-_FEWEST_BINS = 16  # Fewer are quicker to reduce one by one.
+_FEWEST_BINS = 8  # Fewer are quicker to reduce one by one.
 
 
 class EventHistogram(NamedTuple):

@@ -47,14 +47,15 @@ def forget_traces() -> None:
 
 def of(jaxpr: Any, *others: Any) -> bytes:
     """Covers a closed jaxpr's constants and callbacks at any depth, and any other values."""
-    return of_constants(jaxpr, jaxpr.jaxpr, *others)
+    return roughly(jaxpr, jaxpr.jaxpr, *others)
 
 
-def of_constants(jaxpr: Any, *others: Any) -> bytes:
-    """The same without the operations, which take long to print."""
+def roughly(jaxpr: Any, *others: Any) -> bytes:
+    """The same with only the names of the operations, since a jaxpr takes long to print."""
     values = list(others)
     for inner in _nested(jaxpr):
         values += getattr(inner, "consts", ())
+        values.append(" ".join(equation.primitive.name for equation in inner.eqns))
         for equation in inner.eqns:
             values += [x.val for x in equation.invars if isinstance(x, Literal)]
             if callback := equation.params.get("callback"):

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxcollapse.process import Switch
 from jaxcollapse.random.streams import Streams
 from jaxcollapse.tile import Tile
-from jaxcollapse.xla import compiler
+from jaxcollapse.xla import compiler, cost
 from jaxcollapse.xla.fusion import cond_in_place
 from jaxcollapse.xla.hardware import Platform
 
@@ -24,6 +24,7 @@ from .trace import TraceInfo
 
 _OUTPUT_VALUES = 2**20
 _MAX_REPORTS = 512
+_FUSED_OPERATIONS = 6
 _FEW_SEEDS = 512  # For these, an event histogram would not repay its compiling.
 
 
@@ -160,7 +161,7 @@ class Kernel:
     def _sides(self, arguments: Sides, call: Array, index: Array) -> list["_Side"]:
         """Each process on one of a call's tiles."""
         low = call[2] + jnp.uint32(index * self.seeds) + jnp.arange(self.seeds, dtype=np.uint32)
-        streams = Streams(call[:2], low, call[3])
+        streams = Streams((call[0], call[1]), low, call[3])
 
         def side(structure: Hashable, arguments: Arguments, found: TraceInfo) -> _Side:
             def cell(batched: list[Array]) -> Any:
@@ -188,9 +189,11 @@ class Kernel:
 
         if not self.reduce:
             return values()
-        # Metrics of arrays cost more to compute again than to store.
-        scalar = all(side.spec.batching == "vmap" for side in self.traces)
-        return summarise(values if scalar else lax.optimization_barrier(values()).copy, used)
+        # Within a summary's pass, much more than a square would stop a CPU from vectorising.
+        numbers = cost.of(values.trace().jaxpr).numbers / (self.cells * self.seeds * self.columns)
+        if self.platform.is_cpu and numbers > _FUSED_OPERATIONS:
+            return summarise(lax.optimization_barrier(values()).copy, used)
+        return summarise(values, used)
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:
         def minus(x: Array, y: Array) -> Array:

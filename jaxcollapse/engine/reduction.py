@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxcollapse.stats.moments import GROUPS
-from jaxcollapse.xla.fusion import materialise, reduce_rows
+from jaxcollapse.xla.fusion import materialise, reduce_rows, reduce_together
 
 SUMMARY_SIZE = 5 + GROUPS
 
@@ -132,7 +132,10 @@ def _centred_sums(values: Callable[[], dict[str, Array]], used: Used) -> dict[st
         least, most, squares, totals = _by_group(
             (x, x, z * z, z), (_smaller, _larger, lax.add, lax.add), (np.inf, -np.inf, 0, 0)
         )
-        return _Summary(centre, scale, least.min(-1), most.max(-1), squares.sum(-1), totals)
+        least, most, squares = reduce_together(
+            (least, most, squares), (_smaller, _larger, lax.add), (np.inf, -np.inf, 0), z.ndim - 1
+        )
+        return _Summary(centre, scale, least, most, squares, totals)
 
     def another_pass(loop: tuple[Array, dict]) -> tuple[Array, dict]:
         passes, summaries = loop

@@ -115,9 +115,10 @@ def _trace(cell: Split) -> tuple[Any, TraceInfo]:
     traced = jax.make_jaxpr(one_run)(cell.like(), np.int32(1))
     shortcut = type(join(cell.structure, cell.arguments)[1])  # It is traced only in a kernel.
     untraced = () if parts.is_builtin(shortcut) else (shortcut,)
+    digest = fingerprint.roughly if is_builtin(cell.structure) else fingerprint.of
     return traced, TraceInfo(
         **found,
-        fingerprint=fingerprint.of(traced, repr(found), *untraced),
+        fingerprint=digest(traced, repr(found), *untraced),
         cost=cost.of(traced.jaxpr),
         closes_over_tracer=any(map(checks.is_traced, traced.consts)),
     )

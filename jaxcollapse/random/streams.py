@@ -59,7 +59,7 @@ class Streams(NamedTuple):
     The seeds share their high half.
     """
 
-    key: Array
+    key: Array | tuple[Array, Array]
     seed_low: Array
     seed_high: Array
 

@@ -15,6 +15,7 @@ HIGH_LEVEL = "call_hi_primitive"
 
 _CALLBACKS = {"pure_callback", "io_callback", "debug_callback", "debug_print"}
 _UNFUSED = {"while", "scan", "cond", "sort", "custom_vmap_call", "random_bits"}
+_FREE = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "unstack"}
 _BLAS_SIZE = 8  # The least length of all three axes.
 
 
@@ -60,7 +61,7 @@ def of_each(equations: Sequence[Any]) -> Cost:
         size = 0 if inner else sum(getattr(x.aval, "size", 0) for x in operation.outvars)
         products = _products(operation) if name == "dot_general" else 0
         rows = max(operation.invars[0].aval.shape[-2:]) if name in lapack.PRIMITIVES else 0
-        parts.append(Cost(int(not inner), size, size, frozenset([name]), products, rows))
+        parts.append(Cost(int(not inner), size * (name not in _FREE), size, frozenset([name]), products, rows))
         if name == "custom_vmap_call":  # As lapack.one_at_a_time makes.
             inner = [x._replace(lapack=0) for x in inner]
         parts += [

@@ -32,13 +32,24 @@ def fuse(*arrays: Any) -> tuple[Array, ...]:
 
 def sums(*arrays: Array) -> tuple[Array, ...]:
     """Arrays of one shape, each summed along its first axis, in a single pass."""
-    zeros = tuple(np.zeros((), x.dtype) for x in arrays)
-    return lax.reduce(arrays, zeros, lambda a, b: tuple(map(lax.add, a, b)), [0])
+    return tuple(reduce_together(arrays, [lax.add] * len(arrays), [0] * len(arrays), 0))
 
 
 def materialise(*arrays: Any) -> tuple[Array, ...]:
     """``fuse``, also for a single array, whose lone reduction JAX 0.10 does not vectorise."""
     return fuse(*arrays) if len(arrays) > 1 else fuse(*arrays, *arrays)[:1]
+
+
+def reduce_together(
+    arrays: Sequence[Array], operations: Sequence[Callable], units: Sequence[Any], axis: int
+) -> Sequence[Array]:
+    """Reduce an axis of arrays of one shape in a single pass, each by its own operation."""
+    return lax.reduce(
+        tuple(arrays),
+        tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays)),
+        lambda a, b: tuple(operation(x, y) for operation, x, y in zip(operations, a, b)),
+        [axis],
+    )
 
 
 def reduce_rows(
@@ -49,16 +60,11 @@ def reduce_rows(
     A CPU folds 16 rows at a time, which vectorises, and keeps a long sum's rounding small. A GPU
     does that once, and its own reduction takes the rest.
     """
-    units = tuple(np.array(unit, x.dtype) for unit, x in zip(units, arrays))
     *leading, rows, columns = arrays[0].shape
 
     def fold(arrays: Sequence[Array], *shape: int) -> Sequence[Array]:
-        return lax.reduce(
-            tuple(x.reshape(*leading, *shape) for x in arrays),
-            units,
-            lambda a, b: tuple(operation(x, y) for operation, x, y in zip(operations, a, b)),
-            [len(leading)],
-        )
+        shaped = [x.reshape(*leading, *shape) for x in arrays]
+        return reduce_together(shaped, operations, units, len(leading))
 
     if not for_cpu():
         first = min(_ROWS_PER_FOLD, rows)
@@ -109,4 +115,8 @@ def _newton_inverse_root(x: Array) -> Array:
 
 def cond_in_place(condition: Array, function: Callable[[Any], Any], value: Any) -> Any:
     """``function(value)`` if the condition holds, else ``value``, which ``lax.cond`` would copy."""
-    return lax.fori_loop(0, condition.astype(np.int32), lambda _, value: function(value), value)
+
+    def once(loop: tuple[Array, Any]) -> tuple[Any, Any]:
+        return False, function(loop[1])
+
+    return lax.while_loop(lambda loop: loop[0], once, (condition, value))[1]

@@ -71,13 +71,11 @@ def _closed_form(
         origins = gamma * (t - k) / (x * x_end) - gamma**2 / 6 * (x**-3.0 - x_end**-3.0)
         return np.exp(2 * beta * (log_ratio - correction) + origins)
 
-    def term(k: ArrayLike) -> np.ndarray:
-        return (kappa / np.add(k, shift)) ** 2 * kept(k)
-
     # Integrate over log(k + ...), back from t + 1/2 to s + 1/2 or to where the terms vanish.
     span = np.minimum(-np.log1p((s - t) / (y + 0.5)), 40 / max(2 * beta - 1, 1))
-    back = span * (_NODES + 1) / 2
-    integrand = term(t + 0.5 + (y + 0.5) * np.expm1(-back)) * (y + 0.5) * np.exp(-back)
-    integral = span / 2 * (integrand @ _NODE_WEIGHTS)[:, None]
-    ends = (term(s + 1) - term(s) - term(t + 1) + term(t)) / 24
-    return (variance * kept(s) + integral + ends)[:, 0]
+    shrunk = np.expm1(-span * (_NODES + 1) / 2)
+    # The nodes, and then the rounds on both sides of each end.
+    k = np.hstack([t + 0.5 + (y + 0.5) * shrunk, t * [0, 0, 1, 1] + [s, s + 1, 0, 1]])
+    terms = (kappa / (k + shift)) ** 2 * (factors := kept(k))
+    integral = (terms[:, :-4] * (1 + shrunk) * ((y + 0.5) * span / 2)) @ _NODE_WEIGHTS
+    return variance * factors[:, -4] + integral + terms[:, -4:] @ [-1, 1, 1, -1] / 24

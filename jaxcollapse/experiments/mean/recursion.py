@@ -20,6 +20,13 @@ def block_weights(gains: Any, natural: Sequence[Any] | Array) -> tuple[list[Arra
     loss: Any = 0.0
     weights = []
     for k in reversed(range(len(gains))):
-        weights.append(gains[k] - gains[k] * loss)
-        loss += weights[-1] * natural[k]
+        loss, weight = earlier_round(loss, (gains[k], natural[k]))
+        weights.append(weight)
     return weights[::-1], loss
+
+
+def earlier_round(loss: Any, gain_and_natural: tuple[Any, Any]) -> tuple[Array, Array]:
+    """A step of ``block_weights``: the loss with one more round before, and its weight."""
+    gain, natural = gain_and_natural
+    weight = gain - gain * loss
+    return loss + weight * natural, weight

@@ -9,9 +9,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxcollapse.experiments.mean.recursion import block_weights
+from jaxcollapse.experiments.mean.recursion import earlier_round
 from jaxcollapse.process import Shortcut
 from jaxcollapse.tile import Runs, Tile
 from jaxcollapse.xla.fusion import cond_in_place
@@ -37,10 +37,11 @@ class LinearBlocks(Shortcut):
 
         def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:
             gains, memory = block_gains(states.memory, rounds, wanted, tile)
-            weights, loss = block_weights(gains.T, block_natural(rounds, wanted, tile).T)
+            rows = gains.T, block_natural(rounds, wanted, tile).T
+            loss, weights = lax.scan(earlier_round, 0 * gains[:, 0], rows, reverse=True)
             noise = tile.map_rounds(tile.process.draw_noise, rounds, draws).reshape(len(rounds), -1)
             y = states.error.reshape(tile.cells, -1)
-            y += jnp.dot(jnp.stack(weights, 1), noise) - loss[:, None] * y
+            y += jnp.dot(weights.T, noise) - loss[:, None] * y
             return states._replace(error=y.reshape(states.error.shape), memory=memory)
 
         def play(states: Any, draws: list[Array], rounds: Array, t: Array, end: Array) -> Any:

@@ -140,7 +140,13 @@ def _chebyshev_sums(x: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarr
     short = math.isqrt(degree) + 1
 
     def powers(z: np.ndarray) -> np.ndarray:
-        return np.vander(z, short, increasing=True).T.copy()
+        """By doubling, which is several times as fast as ``np.vander``."""
+        table, known = np.ones((short, len(z)), complex), 1
+        while known < short:
+            more = table[known : 2 * known]
+            np.multiply(table[: len(more)], z, out=more)
+            known, z = 2 * known, z * z
+        return table
 
     total = np.zeros((len(weights), short, short))
     for i in range(0, len(x), _NODES):
