@@ -48,7 +48,10 @@ class Rotation(jc.Process):
 
 
 class Case(NamedTuple):
-    """``alphas`` is one value, or a count of them spread evenly over [0, 1]."""
+    """``alphas`` is one value, or a count of them spread evenly over [0, 1).
+
+    At 1 a retrained model has another kernel, with no natural examples.
+    """
 
     process: jc.Process
     alphas: int | float = 4
@@ -57,7 +60,7 @@ class Case(NamedTuple):
     @property
     def values(self) -> np.ndarray:
         many = isinstance(self.alphas, int)
-        return np.linspace(0, 1, int(self.alphas)) if many else np.array([self.alphas])
+        return np.arange(self.alphas) / self.alphas if many else np.array([self.alphas])
 
 
 def _retrained(model: jc.Model, **fields: Any) -> Case:
@@ -110,7 +113,7 @@ def cases() -> dict[str, Case]:
         ),
         "Categorical, accumulate": Case(jc.CategoricalRefit(n=10, probabilities="zipf:20"), 0.7),
         "Regression": Case(jc.RegressionRefit(n=20, d=2), 0.7),
-        "Poisson": _retrained(models.Poisson()),
+        "Poisson": _retrained(models.Poisson())._replace(alphas=1.0),
         "Exponential": _retrained(models.Exponential(), workflow="accumulate", source="all"),
         "Location": _retrained(models.Location("median"), filter=_within_two),
         "Empirical": _retrained(models.Empirical()),

@@ -82,3 +82,21 @@ class Drift(jc.Process):
 
     def exact(self, t):
         return {"position": self.speed * t, "square": (self.speed * t) ** 2 + t}
+
+
+class Mean(jc.Model):
+    """A user's model."""
+
+    sigma: float = 1.0
+
+    def truth(self):
+        return 0.0
+
+    def sample(self, params, n, rng):
+        return params + self.sigma * rng.normal(n)
+
+    def fit(self, examples, weights, previous, rng):
+        return weights @ examples
+
+    def observe(self, params):
+        return {"mse": params**2, "mean": params}

@@ -10,7 +10,7 @@ from support import public
 
 import jaxcollapse as jc
 
-pytestmark = pytest.mark.any_jax
+pytestmark = [pytest.mark.any_jax, pytest.mark.unoptimised]
 
 ROOT = Path(jc.__file__).parent
 SOURCES = sorted(path for path in ROOT.rglob("*.py*") if path.suffix in (".py", ".pyi"))

@@ -57,7 +57,7 @@ def build(lowered: jax.stages.Lowered, platform: str, narrow: bool = False) -> j
     """
     options = dict(OPTIONS[platform])
     if narrow and platform == "cpu":
-        options["xla_backend_optimization_level"] = 2
+        options.setdefault("xla_backend_optimization_level", 2)
     while True:
         try:
             return lowered.compile(options)

@@ -61,7 +61,11 @@ def of_each(equations: Sequence[Any]) -> Cost:
         size = 0 if inner else sum(getattr(x.aval, "size", 0) for x in operation.outvars)
         products = _products(operation) if name == "dot_general" else 0
         rows = max(operation.invars[0].aval.shape[-2:]) if name in lapack.PRIMITIVES else 0
-        parts.append(Cost(int(not inner), size * (name not in _FREE), size, frozenset([name]), products, rows))
+        parts.append(
+            Cost(
+                int(not inner), size * (name not in _FREE), size, frozenset([name]), products, rows
+            )
+        )
         if name == "custom_vmap_call":  # As lapack.one_at_a_time makes.
             inner = [x._replace(lapack=0) for x in inner]
         parts += [

@@ -17,6 +17,8 @@ from jaxcollapse.engine import grid, placement, plan, workers
 from jaxcollapse.engine.request import Request
 from jaxcollapse.xla import hardware
 
+pytestmark = pytest.mark.unoptimised
+
 CASES = cases()
 H100 = hardware.accelerator("gpu", cores=132, memory=60 * 2**30)
 SMALL = hardware.Platform("gpu", scale=2, memory=2**30)

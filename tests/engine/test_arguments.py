@@ -12,6 +12,8 @@ import jaxcollapse as jc
 from jaxcollapse.engine import compiling, grid, request
 from jaxcollapse.engine.request import Request
 
+pytestmark = pytest.mark.unoptimised
+
 
 def test_fields_become_dimensions_in_the_order_given():
     result = jc.sweep(

@@ -6,6 +6,8 @@ from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
 
+pytestmark = pytest.mark.unoptimised
+
 
 def test_first_passage_is_checked_between_recorded_rounds():
     fell = {"fell": lambda state: state.position < 1}

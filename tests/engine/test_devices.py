@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 import xarray as xr
 from support import LIMIT, Drift, worst_z
@@ -16,6 +17,8 @@ import jaxcollapse as jc
 from jaxcollapse.engine import compiling, plan
 from jaxcollapse.engine.request import Request
 from jaxcollapse.engine.run import Runner
+from jaxcollapse.results import dataset
+from jaxcollapse.stats.moments import from_values
 from jaxcollapse.xla import compiler, hardware
 
 
@@ -48,6 +51,24 @@ def test_a_few_heavy_runs_still_reach_every_core(monkeypatch):
     assert [(chunk.cells, chunk.kernel.seeds) for chunk in chunks] == [([0], 16), ([1], 16)]
     few = jc.sweep(Heavy(), seeds=12, **arguments)["position"]
     xr.testing.assert_allclose(few, many.isel(seed=slice(12)).mean("seed"), atol=1e-6)
+
+
+class Products(Drift):
+    def step(self, position, t, rng):
+        noise = rng.normal((128, 128))
+        return position + self.speed + (noise @ noise)[0, 1] / 128
+
+
+def test_tiles_of_fewer_seeds_than_there_are_groups_keep_each_seed_in_its_group():
+    arguments = {"speed": [0.0, 1.0], "rounds": 3, "seeds": range(5, 42), "device": "cpu"}
+    request = Request.parse(1, rounds=3, seeds=37, device="cpu")
+    assert plan.build([[Products(0), Products(1)]], request, reduce=True).chunks[0].kernel.seeds < 8
+    runs = jc.trajectories(Products(), **arguments)
+    _, (block,) = dataset.read(jc.sweep(Products(), **arguments))
+    for name in "position", "ahead":
+        found, expected = block.accumulator.moments[name], from_values(runs[name].values, 5)
+        for part in "mean", "squares", "least", "most", "groups":
+            np.testing.assert_allclose(getattr(found, part), getattr(expected, part), 1e-4, 1e-4)
 
 
 def test_a_compiler_option_that_xla_has_dropped_costs_only_speed(monkeypatch):

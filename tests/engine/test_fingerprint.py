@@ -14,6 +14,8 @@ from jaxcollapse.engine.metric_set import MetricSet
 from jaxcollapse.engine.structure import split
 from jaxcollapse.engine.trace import trace
 
+pytestmark = pytest.mark.unoptimised
+
 TABLE = np.ones(50, np.float32)
 
 

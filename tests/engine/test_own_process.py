@@ -8,6 +8,7 @@ from support import LIMIT, Drift, worst_z
 
 import jaxcollapse as jc
 from jaxcollapse.engine.metric_set import MetricSet
+from jaxcollapse.engine.needs import Needs
 from jaxcollapse.engine.structure import split
 from jaxcollapse.engine.trace import trace
 
@@ -93,8 +94,11 @@ def test_runs_take_turns_at_linear_algebra():
 
     result = jc.sweep(Solver(), shift=[2.0, 7.0], rounds=2, seeds=200)
     np.testing.assert_allclose(result["determinant"].sel(t=2), [4, 9], 1e-5)
-    spec = trace(split([Solver(2.0), jc.Shortcut(), MetricSet()]), "float32").spec
-    assert spec.batching == "lanes"
+    cell = split([Solver(2.0), jc.Shortcut(), MetricSet()])
+    assert (
+        Needs(cell, trace(cell, "float32"), jc.Shortcut(), ()).on_cpu().found.spec.batching
+        == "turns"
+    )
 
 
 def key_used_twice(self, state, t, rng):

@@ -2,28 +2,12 @@
 
 import numpy as np
 import pytest
-from support import LIMIT
+from support import LIMIT, Mean
 
 import jaxcollapse as jc
 
 ROUNDS, SEEDS = 6, 20_000
 LATE_AND_FIXED = {"schedule": lambda t, alpha: alpha * (t > 2), "origins": "fixed"}
-
-
-class Mean(jc.Model):
-    sigma: float = 1.0
-
-    def truth(self):
-        return 0.0
-
-    def sample(self, params, n, rng):
-        return params + self.sigma * rng.normal(n)
-
-    def fit(self, examples, weights, previous, rng):
-        return weights @ examples
-
-    def observe(self, params):
-        return {"mse": params**2, "mean": params}
 
 
 class RunningMean(Mean):

@@ -4,25 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import LIMIT, worst_z
+from support import LIMIT, Mean, worst_z
 
 import jaxcollapse as jc
 
-
-class Mean(jc.Model):
-    sigma: float = 1.0
-
-    def truth(self):
-        return 0.0
-
-    def sample(self, params, n, rng):
-        return params + self.sigma * rng.normal(n)
-
-    def fit(self, examples, weights, previous, rng):
-        return weights @ examples
-
-    def observe(self, params):
-        return {"mse": params**2}
+pytestmark = pytest.mark.unoptimised
 
 
 class Slope(jc.Model):

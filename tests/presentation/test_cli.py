@@ -12,7 +12,7 @@ from scipy.stats import chi2
 import jaxcollapse as jc
 from jaxcollapse.cli import main, values
 
-pytestmark = pytest.mark.any_jax
+pytestmark = [pytest.mark.any_jax, pytest.mark.unoptimised]
 
 
 def run(capsys, *arguments):

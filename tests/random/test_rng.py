@@ -99,15 +99,32 @@ def test_categorical(size):
             assert stats.chisquare(counts[row > 0]).pvalue < 1e-6
 
 
-@pytest.mark.parametrize("size", [4, 70])
-def test_multinomial_with_few_trials(size):
-    p, n = np.arange(size) % 4 / (np.arange(size) % 4).sum(), 4 * size
+@pytest.mark.parametrize("size, n", [(4, 16), (70, 40), (70, 280), (600, 9600)])
+def test_multinomial_with_few_trials(size, n):
+    """By comparisons, by a search for each trial, and by a search for each outcome."""
+    p = np.arange(size) % 4 / (np.arange(size) % 4).sum()
     draw = jax.jit(jax.vmap(lambda words: Rng(0, [words]).multinomial(n, p)))
-    counts = np.asarray(draw(np.random.default_rng(0).integers(2**32, size=(4000, n), dtype="u4")))
+    words = np.random.default_rng(0).integers(2**32, size=(2000, n + 1), dtype="u4")
+    counts = np.asarray(draw(words))
     assert (counts.sum(1) == n).all() and not counts[:, p == 0].any()
-    for outcome in (1, size - 1):
-        assert p_value(counts[:, outcome], stats.binom(n, p[outcome])) > 1e-4
-        assert p_value(counts[:, outcome], stats.binom(n, 1.15 * p[outcome])) < 1e-6
+    for chosen in [1], [size - 1], np.arange(0, size, 3), np.arange(size // 2):
+        total, chance = counts[:, chosen].sum(1), p[chosen].sum()
+        assert p_value(total, stats.binom(n, chance)) > 1e-4
+        assert p_value(total, stats.binom(n, 1.6 * chance)) < 1e-6
+
+
+@pytest.mark.parametrize("place", [0, 20, 39])
+def test_a_rare_outcome_of_a_multinomial_keeps_its_chance(place):
+    """With every spacing equal but one, a trial can be moved across the outcome in fine steps."""
+    p, n = np.where(np.arange(40) == place, 1e-6, (1 - 1e-6) / 39), 99
+    trials = np.sort(np.r_[np.linspace(0.001, 0.999, n - 1), 0.5])[None].repeat(4000, 0)
+    moved = np.abs(trials[0] - p[:place].sum()).argmin()
+    trials[:, moved] = np.clip(p[:place].sum() + np.linspace(-1.5e-6, 2.5e-6, 4000), 0, 1)
+    outside = np.isin(trials[:, moved], (0, 1))
+    gaps = np.diff(np.sort(trials), prepend=0, append=1) * n
+    words = np.minimum(np.exp(-gaps) * 2**32, 2**32 - 1).astype("u4")[~outside]
+    counts = jax.jit(jax.vmap(lambda words: Rng(0, [words]).multinomial(n, p)))(words)
+    assert abs(int(counts[:, place].sum()) - 1000) <= 10
 
 
 def test_choice_takes_rows():

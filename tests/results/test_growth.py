@@ -9,6 +9,8 @@ import jaxcollapse as jc
 from jaxcollapse.engine import run
 from jaxcollapse.engine.run import Runner
 
+pytestmark = pytest.mark.unoptimised
+
 
 class Scaled(Drift):
     """``width`` is compiled in, and sets the shape of a metric."""

@@ -10,6 +10,8 @@ from support import Drift
 
 import jaxcollapse as jc
 
+pytestmark = pytest.mark.unoptimised
+
 
 class Heavy(Drift):
     """Its metrics have each kind of interval, and the tail differs between cells."""
