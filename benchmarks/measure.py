@@ -1,5 +1,6 @@
 """Timing one workload on one kind of device."""
 
+import os
 import subprocess
 import sys
 import time
@@ -62,7 +63,8 @@ def _scaled(name: str, baseline: Baseline, work: Workload, result: xr.Dataset) -
             break
         count *= 2 ** int(np.log2(min(factor, 16, 2 * work.seeds / count)))
     _check(name, trial(count), result)
-    return lambda: _seconds(partial(trial, count)) * work.seeds / count
+    cores = len(os.sched_getaffinity(0)) if name.endswith("per core") else 1
+    return lambda: _seconds(partial(trial, count)) * work.seeds / count / cores
 
 
 def _command(arguments: list[str]) -> dict[str, float]:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Commands share the GPU.
+os.environ["JAXCOLLAPSE_CACHE_MB"] = "0"  # Compiling is timed too.
 
 import ceilings
 import jax

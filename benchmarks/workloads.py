@@ -9,12 +9,26 @@ import baselines_mean as m
 import baselines_pac as pac
 import baselines_refit as refit
 import numpy as np
+import own_processes
 from kernels import Blend
 
 import jaxcollapse as jc
 
 Baseline = Callable[[np.ndarray, np.ndarray, int], b.Estimate]
 
+
+# Each of ``own_processes``: what it is, and its seeds.
+OWN = {
+    "Mixture": ("Two components by EM, n = 100", 1000),
+    "Logistic": ("Newton's method with `jnp.linalg.solve`, d = 5, n = 200", 400),
+    "Symbols": ("`rng.multinomial(2000, p)` over 600 symbols", 200),
+    "Network": ("A 64-32-10 network, 20 steps, n = 128", 12),
+    "KMeans": ("k-means, 4 centres in the plane, n = 200", 400),
+    "Laplace": ("Quartiles by `jnp.quantile`, n = 200", 1000),
+    "Principal": ("PCA by `jnp.linalg.eigh`, d = 6, n = 100", 400),
+    "Autoregression": ("AR(2), drawn by `lax.scan`, n = 200", 1000),
+    "Histogram": ("`jnp.histogram` of `jax.random.choice`, n = 300", 400),
+}
 
 PROCESSES = {
     "mean": jc.MeanEstimation,
@@ -25,6 +39,7 @@ PROCESSES = {
     "refit regression": jc.RegressionRefit,
     "retrain": jc.Retraining,
     "own": Blend,
+    **{name: getattr(own_processes, name) for name in OWN},
 }
 
 
@@ -64,7 +79,9 @@ class Workload(NamedTuple):
 
     def command_line(self) -> list[str] | None:
         fields = {**self.fields, **self.spelled}
-        if self.command == "own" or not all(isinstance(v, str | int) for v in fields.values()):
+        if self.command in ("own", *OWN) or not all(
+            isinstance(v, str | int) for v in fields.values()
+        ):
             return None
         given = {
             name: value for name, value in (fields | self.arguments()).items() if value is not None
@@ -192,6 +209,7 @@ def losses() -> Iterator[Workload]:
     ):
         yield _mean("Mean", *shape)
         yield _three_point(*shape)
+    yield _mean("Mean", 600, 10**4, 2500, None)
     yield _own(126, 10**6, 20, "all")
     window = {"Numba": _bind(m.window_numba, 16)}
     yield _mean("Mean, `window:16`", 32, 2**17, 1024, baselines=window, weighting="window:16")
@@ -248,4 +266,12 @@ def models() -> Iterator[Workload]:
         yield work._replace(trial=trial, spelled=spelled)
 
 
-SUITES = {suite.__name__: suite for suite in (main, losses, shapes, variants, small, models)}
+def own() -> Iterator[Workload]:
+    import baselines_own  # It needs threadpoolctl.
+
+    for name, (title, seeds) in OWN.items():
+        rival = {"NumPy, per core": getattr(baselines_own, name.lower())}
+        yield Workload(title, name, {}, 4, seeds, 20, rival, "all", trial=seeds)
+
+
+SUITES = {suite.__name__: suite for suite in (main, losses, shapes, variants, small, models, own)}

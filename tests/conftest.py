@@ -1,4 +1,3 @@
-import gc
 import os
 import tempfile
 
@@ -13,7 +12,6 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Tests start c
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers share this run's cache, and not the user's.
     _cache = tempfile.TemporaryDirectory()
     os.environ |= {"JAXCOLLAPSE_CACHE_DIR": _cache.name, "JAXCOLLAPSE_CACHE_MB": "2048"}
-gc.set_threshold(200_000)  # Tracing makes many objects, and little garbage.
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

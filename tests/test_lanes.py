@@ -13,6 +13,6 @@ def test_a_batch_holds_distinct_pending_seeds_and_then_copies(seed, density):
     mask = np.random.default_rng(seed).random(256) < density
     mask[seed % 256] = True
     bit, word = map(np.asarray, first_set(mask))
-    places = bit * 8 + word
+    places = 32 * word + bit
     assert mask[places].all()
     assert len(set(places[: mask.sum()])) == min(mask.sum(), 16)

@@ -16,7 +16,7 @@ ROOT = Path(jc.__file__).parent
 SOURCES = sorted(path for path in ROOT.rglob("*.py*") if path.suffix in (".py", ".pyi"))
 
 LAYERS = [
-    "checks forks cache xla random",
+    "checks forks source cache xla random",
     "fields parts process runs tile lanes lookahead",
     "stats loop",
     "engine models filters distortions",

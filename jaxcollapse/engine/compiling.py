@@ -45,21 +45,23 @@ def _abstract(shapes: tuple) -> Sides:
 
 @lru_cache(maxsize=64)
 def carry_bytes(kernel: Kernel, shapes: tuple) -> int:
-    carry = kernel.empty_carry(_abstract(shapes))
+    _, carry = kernel.program(_abstract(shapes))
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
 
 
 def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
     """The kernel's program for a device. Its carries are a flat list, which can be stored."""
     arguments = _abstract(shapes)
-    leaves, layout = jax.tree.flatten(kernel.empty_carry(arguments))
+    program, carries = kernel.program(arguments)
+    leaves, layout = jax.tree.flatten(carries)
 
     def run(arguments: Sides, call: jax.Array, leaves: list) -> tuple[list, Any]:
-        carries, reports = kernel.run(arguments, call, layout.unflatten(leaves))
+        carries, reports = program(arguments, call, layout.unflatten(leaves))
         return jax.tree.leaves(carries), reports
 
     sharding = jax.sharding.make_single_device_sharding(device)
-    return jax.jit(run, in_shardings=sharding, donate_argnums=2).trace(
+    # Without its unused arguments, a program's text would not say which ones it reads.
+    return jax.jit(run, in_shardings=sharding, donate_argnums=2, keep_unused=True).trace(
         arguments, kernel.call, leaves
     )
 
@@ -76,10 +78,10 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
         return compiler.build(lowered(), device.platform, narrow)
 
     if all(map(is_builtin, kernel.structures)) and (edition := source.edition()):
-        code: Any = edition, [getattr(kernel, f.name) for f in fields(kernel) if f.compare], shapes
+        code: Any = edition, [getattr(kernel, f.name) for f in fields(kernel) if f.compare]
     elif cost.of(traced().jaxpr).calls_host:  # Python's functions cannot be stored.
         return Compiled(build())
     else:  # The text leaves out large constants.
-        code = lowered().as_text(), fingerprint.roughly(traced().jaxpr)
-    key = repr((code, narrow, compiler.OPTIONS[device.platform]))
+        code = lowered().as_text(), fingerprint.roughly(traced().jaxpr), traced().out_info
+    key = repr((code, shapes, narrow, compiler.OPTIONS[device.platform]))
     return Compiled(disk_cache.compiled(key, device, build))

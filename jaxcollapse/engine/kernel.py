@@ -1,6 +1,6 @@
 """The one compiled program: advance tiles through some rounds, and report the recorded ones."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -98,7 +98,20 @@ class Kernel:
         values = self.cells * self.columns * (SUMMARY_SIZE if self.reduce else self.seeds)
         return max(1, min(_MAX_REPORTS, _OUTPUT_VALUES // values))
 
-    def run(self, arguments: Sides, call: Array, carries: Any) -> tuple[Any, Any]:
+    @property
+    def call(self) -> jax.ShapeDtypeStruct:
+        """The shape of a packed ``KernelCall``."""
+        return jax.ShapeDtypeStruct((7 + self.capacity,), np.uint32)
+
+    def program(self, arguments: Sides) -> tuple[Callable[..., Any], Any]:
+        """``run(arguments, call, carries)``, and the shapes and types of the carries."""
+        # Jitted, so that the one trace serves both.
+        start = jax.jit(lambda *tile: [side.start() for side in self._sides(*tile)], inline=True)
+        with compiler.tracing_for(self.platform.name):
+            carries = start.eval_shape(arguments, self.call, jax.ShapeDtypeStruct((), np.int32))
+        return partial(self._run, start), carries
+
+    def _run(self, start: Callable, arguments: Sides, call: Array, carries: Any) -> tuple[Any, Any]:
         """The last tile's carries, and each metric's reports by tile, then by recorded round."""
         runs, after, count = call[4:7].astype(np.int32)
         record = call[7:].astype(np.int32)
@@ -107,7 +120,7 @@ class Kernel:
         def one_tile(i: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             carries, reports = loop
             sides = self._sides(arguments, call, i)
-            carries = cond_in_place(after < 0, lambda _: self._start(arguments, call, i), carries)
+            carries = cond_in_place(after < 0, lambda _: start(arguments, call, i), carries)
             used = Used.first(runs - i * self.seeds, self.seeds)
 
             def store(j: Array, report: Any, reports: Any) -> Any:
@@ -142,21 +155,6 @@ class Kernel:
         reports = jax.tree.map(blank, self.metrics | self.faults)
         with compiler.tracing_for(self.platform.name):
             return lax.fori_loop(np.int32(0), -(-runs // self.seeds), one_tile, (carries, reports))
-
-    def empty_carry(self, arguments: Sides) -> Any:
-        """The shapes and types of the carries."""
-        with compiler.tracing_for(self.platform.name):
-            return self._start.eval_shape(arguments, self.call, jax.ShapeDtypeStruct((), np.int32))
-
-    @property
-    def call(self) -> jax.ShapeDtypeStruct:
-        """The shape of a packed ``KernelCall``."""
-        return jax.ShapeDtypeStruct((7 + self.capacity,), np.uint32)
-
-    @cached_property
-    def _start(self) -> Any:
-        """Jitted, so that ``run`` reuses the trace that ``empty_carry`` made."""
-        return jax.jit(lambda *tile: [side.start() for side in self._sides(*tile)], inline=True)
 
     def _sides(self, arguments: Sides, call: Array, index: Array) -> list["_Side"]:
         """Each process on one of a call's tiles."""

@@ -18,6 +18,7 @@ from .trace import TraceInfo
 
 _SHORTEST_ARRAY = 4  # Code with only shorter ones is scalar, and vmap leaves its seeds last.
 _LONGEST_IN_LANES = 2**20  # Longer ones would take gigabytes in a tile wide enough for lanes.
+_NEED_VMAP = {"custom_vmap_call", "get", "swap"}  # Its own rules, and mutable arrays.
 _BLOCK_WORDS = 2**8  # Few, to leave the cache to the step's own arrays.
 
 
@@ -53,8 +54,9 @@ class Needs:
         keep a batch of matrices from LAPACK: see ``xla.lapack``.
         """
         counted, spec = self.found.cost, self.found.spec
-        tuned = type(self.shortcut) is not Shortcut or "custom_vmap_call" in counted.primitives
-        if not counted.lapack and (tuned or counted.largest < _SHORTEST_ARRAY):
+        tuned = type(self.shortcut) is not Shortcut or bool(counted.primitives & _NEED_VMAP)
+        scalar = counted.largest < _SHORTEST_ARRAY and "random_bits" not in counted.primitives
+        if not counted.lapack and (tuned or scalar):
             return self
         large = counted.products > 2 * counted.numbers or counted.largest > _LONGEST_IN_LANES
         if counted.lapack > (0 if large else LARGEST_MATRIX):

@@ -113,8 +113,11 @@ def _trace(cell: Split) -> tuple[Any, TraceInfo]:
         return second, metrics, faults
 
     traced = jax.make_jaxpr(one_run)(cell.like(), np.int32(1))
-    shortcut = type(join(cell.structure, cell.arguments)[1])  # It is traced only in a kernel.
-    untraced = () if parts.is_builtin(shortcut) else (shortcut,)
+    # A shortcut is traced only in a kernel, and may call methods that a plain run does not.
+    process, shortcut, _ = join(cell.structure, cell.arguments)
+    untraced = (
+        () if parts.is_builtin(type(shortcut)) else map(type, [shortcut, *parts.walk(process)])
+    )
     digest = fingerprint.roughly if is_builtin(cell.structure) else fingerprint.of
     return traced, TraceInfo(
         **found,

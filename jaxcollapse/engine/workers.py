@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, product
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -57,7 +57,8 @@ class Workers:
         self._local = threading.local()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
-        self._loading: dict[Any, threading.Lock] = {}
+        pairs = product({chunk.kernel for chunk in plan.chunks}, plan.hardware.workers)
+        self._loading = {pair: threading.RLock() for pair in pairs}
         self._programs: dict[Any, _Program] = {}
         self._pool = ThreadPoolExecutor(len(plan.hardware.workers), initializer=self._adopt_device)
 
@@ -75,6 +76,10 @@ class Workers:
 
         They come in order, so that merging them rounds the same way in every run.
         """
+        if first := list(islice(tasks, 1)):  # Or threads would wait in turn for the same kernel.
+            for chunk in {chunk.kernel: chunk for chunk in self._plan.chunks}.values():
+                self._pool.submit(self._compile, chunk)
+        tasks = chain(first, tasks)
         futures = ((t, self._pool.submit(lambda t: digest(t, self._run(t)), t)) for t in tasks)
         ahead = deque(islice(futures, 2 * len(self._plan.hardware.workers)))
 
@@ -91,12 +96,16 @@ class Workers:
         self._local.device = next(self._devices)
         self._local.kernel = None
 
+    def _compile(self, chunk: Chunk) -> Compiled:
+        with self._loading[chunk.kernel, self._local.device], self._plan.request.precision():
+            return compile_for(chunk.kernel, self._local.device, shapes_of(chunk.arguments))
+
     def _load(self, index: int) -> _Program:
         """Compile if need be, and give this thread a carry of the right shape to overwrite."""
         chunk, device = self._plan.chunks[index], self._local.device
-        with self._loading.setdefault((chunk.kernel, device), threading.Lock()):
+        with self._loading[chunk.kernel, device]:
             if (index, device) not in self._programs:
-                code = compile_for(chunk.kernel, device, shapes_of(chunk.arguments))
+                code = self._compile(chunk)
                 self._programs[index, device] = _Program(
                     code, jax.device_put(chunk.arguments, device)
                 )

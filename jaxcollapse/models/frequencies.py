@@ -5,9 +5,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcollapse.loop.workflows import blend
-from jaxcollapse.xla.fusion import sums
+from jaxcollapse.xla.fusion import reduce_axis
 
-_FOLD = 8
 _DOMINANT = 0.75  # At most one frequency is above it, whatever the rounding.
 
 
@@ -17,11 +16,7 @@ def measure(frequencies: Array, truth: ArrayLike, with_unseen: bool) -> dict[str
     minor = jnp.where(frequencies < _DOMINANT, frequencies, 0)
     terms = [minor, minor * minor, (frequencies > 0).astype(float), jnp.abs(frequencies - truth)]
     terms += [jnp.where(frequencies > 0, 0, truth)] * with_unseen
-    # By stages: a long running sum drifts, and XLA's own staging does not vectorise.
-    while len(terms[0]) > 1:
-        padding = [(0, -len(terms[0]) % _FOLD)] + [(0, 0)] * (minor.ndim - 1)
-        terms = [*sums(*(jnp.pad(x, padding).reshape(_FOLD, -1, *minor.shape[1:]) for x in terms))]
-    rest, squares, support, distance, *unseen = (x[0] for x in terms)
+    rest, squares, support, distance, *unseen = map(reduce_axis, terms)
     # A dominant frequency is 1 - rest, and 1 - (1 - rest)^2 needs no cancellation.
     diversity = jnp.maximum(rest * (2 - rest) - squares, 0)
     found = {"diversity": diversity, "support": support, "total_variation": distance / 2}

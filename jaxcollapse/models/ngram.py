@@ -14,6 +14,7 @@ from jaxcollapse.loop.retraining import Retraining
 from jaxcollapse.process import Metric
 from jaxcollapse.random import discrete
 from jaxcollapse.random.rng import Rng
+from jaxcollapse.xla.fusion import reduce_axis
 
 from . import frequencies, laws
 from .shortcuts import categorical as shortcuts
@@ -109,8 +110,8 @@ class NGram(Model):
     def measure(self, p: Array) -> dict[str, Array]:
         """``observe``, for shortcuts too: the table is flat, and may have seeds on a last axis."""
         table = p.reshape(*self.table_shape, *p.shape[1:])
-        given = table / jnp.maximum(table.sum(1, keepdims=True), 1e-30)
-        entropy = jnp.sum(table * log(jnp.maximum(given, 1e-30)), (0, 1))
+        given = table / jnp.maximum(reduce_axis(table, 1)[:, None], 1e-30)
+        entropy = reduce_axis(p * log(jnp.maximum(given, 1e-30)).reshape(p.shape))
         return frequencies.measure(p, self.truth().ravel(), True) | {"entropy": abs(entropy)}
 
     def check(self) -> None:

@@ -45,6 +45,9 @@ def reproduce(
         return sweep(process, seeds=seeds * FULL**full, **arguments)
 
     def examine(claim: checks.Claim) -> Section:
+        """Each figure is drawn as soon as its sweeps are done, while later ones run."""
+        while not results.keys() >= set(claim.experiments):
+            results.update([next(finished)])
         figure = Figure(figsize=(5.6, 4), layout="constrained")
         finding = claim.examine(figure.subplots(), *(results[name] for name in claim.experiments))
         path = out / "figures" / f"{claim.name}.png"
@@ -57,8 +60,9 @@ def reproduce(
     # Short sweeps mostly compile, so two run at once. Long ones stay where Ctrl-C reaches them.
     names = list(dict.fromkeys(name for claim in claims for name in claim.experiments))
     with ThreadPoolExecutor(2) as pool:
-        results = dict(zip(names, (map if full else pool.map)(run, names)))
-    sections = list(map(examine, claims))
+        finished = zip(names, (map if full else pool.map)(run, names))
+        results: dict[str, xr.Dataset] = {}
+        sections = list(map(examine, claims))
     limit, comparisons = checks.limit(section.finding for section in sections)
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     templates.filters["typeset"] = typeset

@@ -3,7 +3,9 @@
 None of these changes a result beyond rounding, so a reader can take each for its plain meaning.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -15,6 +17,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from .compiler import for_cpu
 
 _ROWS_PER_FOLD = 16
+_MOST_TERMS = 12  # With more in one pass, XLA would store the terms before it combines them.
 
 
 def fuse(*arrays: Any) -> tuple[Array, ...]:
@@ -27,12 +30,8 @@ def fuse(*arrays: Any) -> tuple[Array, ...]:
     if not for_cpu():
         return tuple(map(jnp.asarray, arrays))
     first = jnp.arange(2).reshape(2, *[1] * arrays[0].ndim) == 0
-    return sums(*(jnp.where(first, x, np.zeros((), x.dtype)) for x in arrays))
-
-
-def sums(*arrays: Array) -> tuple[Array, ...]:
-    """Arrays of one shape, each summed along its first axis, in a single pass."""
-    return tuple(reduce_together(arrays, [lax.add] * len(arrays), [0] * len(arrays), 0))
+    terms = [jnp.where(first, x, np.zeros((), x.dtype)) for x in arrays]
+    return tuple(reduce_together(terms, [lax.add] * len(terms), [0] * len(terms), 0))
 
 
 def materialise(*arrays: Any) -> tuple[Array, ...]:
@@ -73,6 +72,30 @@ def reduce_rows(
         rows //= (factor := min(_ROWS_PER_FOLD, rows))
         arrays = fold(arrays, factor, rows * columns)
     return [x.reshape(*leading, columns) for x in arrays]
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def reduce_axis(x: Array, axis: int = 0, operation: Callable = lax.add) -> Array:
+    """Reduce an axis that is not empty, with the small rounding of a pairwise sum.
+
+    A CPU combines slices of it, a few in each pass, which vectorises over the later axes and fuses
+    with what makes ``x``.
+    """
+    if not for_cpu() and operation is lax.add:
+        return x.sum(axis, x.dtype)
+    left_over = []
+    while (rows := x.shape[axis]) > 1:
+        passes = next(k for k in itertools.count(1) if _MOST_TERMS**k >= rows)
+        fewest = next(k for k in itertools.count(2) if k**passes >= rows)
+        terms = next((k for k in range(_MOST_TERMS, fewest, -1) if rows % k == 0), fewest)
+        size = rows // terms
+        if size * terms < rows:
+            rest = lax.slice_in_dim(x, size * terms, rows, 1, axis)
+            left_over.append(reduce_axis(rest, axis, operation))
+        slices = (lax.slice_in_dim(x, k * size, (k + 1) * size, 1, axis) for k in range(terms))
+        x = reduce(operation, slices)
+        x = lax.optimization_barrier(x) if rows > _MOST_TERMS else x
+    return reduce(operation, left_over, lax.squeeze(x, [axis]))
 
 
 def cells_innermost(tree: Any) -> Any:

@@ -55,11 +55,10 @@ def test_an_accelerators_plan_gives_the_cpus_runs(case, monkeypatch):
 def test_kernels_lower_for_accelerators_in_float32(case, monkeypatch):
     pretend(monkeypatch, H100)
     chunk = planned(case.process, case.rounds, 10**9, alpha=case.values).chunks[0]
-    carry = chunk.kernel.empty_carry(chunk.arguments)
+    run, carry = chunk.kernel.program(chunk.arguments)
     call = np.zeros(7 + chunk.kernel.capacity, np.uint32)
     layouts = jax.export.DisabledSafetyCheck.custom_call("LayoutConstraint")  # Nothing is stored.
-    run = jax.jit(chunk.kernel.run)
-    export = jax.export.export(run, platforms=["cuda", "tpu"], disabled_checks=[layouts])
+    export = jax.export.export(jax.jit(run), platforms=["cuda", "tpu"], disabled_checks=[layouts])
     text = export(chunk.arguments, call, carry).mlir_module()
     assert "f64" not in text and "callback" not in text
     assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
@@ -116,7 +115,9 @@ def test_the_default_device_is_the_cpu_for_small_sweeps_and_unsuited_kernels(mon
     assert platform(Blend(0.5), 1000, 10**4) == platform(Blend(0.5), 10**8, 100) == "cpu"
     assert platform(threshold, 1000, 10**9) == "cpu"
     for ties, expected in ("lowest", "gpu"), ("random", "cpu"):
-        assert platform(jc.RecursiveLearning(0.8, 4, ties=ties), 1000, 10**9) == expected
+        for learner in "erm", "certified":
+            process = jc.RecursiveLearning(0.8, 4, learner=learner, ties=ties)
+            assert platform(process, 1000, 10**9) == expected
 
 
 def test_a_target_starts_off_the_default_device_and_then_uses_whole_tiles(monkeypatch):

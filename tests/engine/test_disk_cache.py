@@ -143,6 +143,20 @@ def test_a_users_kernel_is_found_until_what_it_reads_changes(monkeypatch):
         assert (result["position"] == value).all() and built == compiles
 
 
+class Pair(Drift):
+    a: float = 1.0
+    b: float = 2.0
+    which: str = "a"
+
+    def observe(self, position, t):
+        return {"value": getattr(self, self.which) + 0 * position}
+
+
+def test_programs_that_differ_only_in_the_field_that_they_read_are_told_apart(monkeypatch):
+    found = [sweep_anew(Pair(which=name), monkeypatch)[0]["value"].values[0] for name in "ab"]
+    assert found == [1, 2]
+
+
 def test_a_built_in_kernel_is_found_untraced_until_the_source_changes(monkeypatch):
     first, _ = sweep_anew(jc.RandomWalk(0.7), monkeypatch)
     with monkeypatch.context() as patch:

@@ -48,12 +48,24 @@ class Jump(jc.Shortcut):
         return read(carry.states)
 
 
+class Helped(Drift):
+    def only_for_a_shortcut(self, x):
+        return read(x)
+
+
+class Asks(jc.Shortcut):
+    def states(self, carry, t, tile):
+        return tile.process.only_for_a_shortcut(carry.states)
+
+
 def fingerprint(reader=jnp.sin, shortcut=jc.Shortcut):
-    cell = split([Drift(), shortcut(), MetricSet.parse(None, {"read": reader})])
+    cell = split([Helped(), shortcut(), MetricSet.parse(None, {"read": reader})])
     return trace(cell, "float32").fingerprint
 
 
-@pytest.mark.parametrize("code", [*({"reader": x} for x in READERS.values()), {"shortcut": Jump}])
+@pytest.mark.parametrize(
+    "code", [*({"reader": x} for x in READERS.values()), {"shortcut": Jump}, {"shortcut": Asks}]
+)
 def test_the_fingerprint_follows_a_global(code, monkeypatch):
     before = fingerprint(**code)
     assert fingerprint(**code) == before

@@ -9,6 +9,8 @@ from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from jaxcollapse.xla import compiler, simd
 
+pytestmark = pytest.mark.unoptimised
+
 LANES = 5
 TABLE = np.arange(60.0).reshape(12, 5) ** 1.5
 
@@ -62,7 +64,7 @@ def writing(x, a, i):
         [x.at[i].add(x[:9]), x.at[i].max(0.5, mode="clip"), x.at[i[0]].set(7), x.at[i].min(-1)],
         [a.at[i[0] % 5, 1:3].set(x[:2]), a.at[:, 2].set(x[:4]), a.at[np.array([1, 1])].add(1)],
         [x.at[i[0]].apply(jnp.sin), x.at[i].mul(2), lax.dynamic_update_slice(x, a[0], (i[2],))],
-        [jnp.histogram(x, 6, (-1, 1))[0], jnp.bincount(i, length=40)],
+        [jnp.histogram(x, 6, (-1, 1))[0], jnp.bincount(i, length=40), (x > 0).at[i].set(True)],
     )
 
 
@@ -105,19 +107,24 @@ def keys(x, a, i):
 
 
 @pytest.mark.parametrize(
-    "function", [arithmetic, reductions, sorting, reading, writing, control, matrices, keys]
+    "function, dtype",
+    [
+        (f, "f4")
+        for f in (arithmetic, reductions, sorting, reading, writing, control, matrices, keys)
+    ]
+    + [(f, "f8") for f in (sorting, reading, control)],
 )
-def test_it_gives_what_vmap_gives_under_a_further_vmap(function):
+def test_it_gives_what_vmap_gives_under_a_further_vmap(function, dtype):
     """The outer batch, like a tile's cells, shares the indices."""
     rng = np.random.default_rng(0)
-    x, a = (rng.normal(size=(2, *shape, LANES)).astype("f") for shape in [(37,), (4, 4)])
+    x, a = (rng.normal(size=(2, *shape, LANES)).astype(dtype) for shape in [(37,), (4, 4)])
     i = rng.integers(-45, 45, (9, LANES), np.int32)
 
     def run(batched):
         outer = jax.jit(jax.vmap(batched, (0, 0, None)))
         return jax.tree.leaves_with_path(compiler.build(outer.lower(x, a, i), "cpu")(x, a, i))
 
-    with jax.default_device("cpu"):
+    with jax.default_device("cpu"), jax.enable_x64(dtype == "f8"):
         expected, found = run(jax.vmap(function, -1, -1)), run(simd.vmap(function, LANES))
     for (path, want), (_, got) in zip(expected, found, strict=True):
         assert got.dtype == want.dtype

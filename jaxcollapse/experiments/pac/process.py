@@ -172,7 +172,7 @@ class RecursiveLearning(Process):
 
     def shortcut(self, rounds: int) -> Shortcut:
         if not self._may_skip():
-            return Shortcut()
+            return shortcuts.plain(self.problem, self.ties)
         return shortcuts.choose(self.problem, self.learner, self._setting(rounds))
 
     @property

@@ -23,6 +23,7 @@ LARGEST_MATRIX = 16
 
 _ONE_BLOCK = 32
 _FORWARD: Any = {"allow_negative_indices": False}
+_wrap = partial(jax.random.wrap_key_data, impl="threefry2x32")
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
@@ -37,9 +38,10 @@ def rewrite(equation: Any, batched: Sequence[bool]) -> Callable | None:
         return cost.expansion(equation)
     if name == "custom_linear_solve":
         return partial(_linear_solve, **params)
-    if name == "random_bits":
+    if name in _FOR_KEYS:
         plain = str(inputs[0].dtype) == "key<fry>" and params.get("num_streams", 1) == 1
-        return partial(_random_bits, **params) if plain and not inputs[0].shape else None
+        single = not any(x.shape for x in inputs)
+        return partial(_FOR_KEYS[name], **params) if plain and single else None
     function = _FOR_ARRAYS.get(name) or _FOR_MATRICES.get(name)
     if not function or not all(x.size and x.dtype in _NUMBERS for x in inputs):
         return None
@@ -170,6 +172,14 @@ def _random_bits(key: Array, *, bit_width: int, shape: tuple[int, ...], **_: Any
     return threefry_prng_impl.random_bits(jax.random.key_data(key), bit_width, shape)
 
 
+def _split(key: Array, *, shape: tuple[int, ...], **_: Any) -> Array:
+    return _wrap(threefry_prng_impl.split(jax.random.key_data(key), shape))
+
+
+def _fold_in(key: Array, data: Array, **_: Any) -> Array:
+    return _wrap(threefry_prng_impl.fold_in(jax.random.key_data(key), data))
+
+
 def _linear_solve(*arrays: Array, const_lengths: Any, jaxprs: Any) -> list[Array]:
     """``lax.custom_linear_solve`` without what only its derivatives need."""
     start = const_lengths.matvec + const_lengths.vecmat
@@ -259,6 +269,12 @@ _FOR_ARRAYS: dict[str, Callable] = {
     "sort": _sort,
     "cumsum": _cumsum,
     "threefry2x32": _threefry,
+}
+# These only lay bare the hash, for ``_threefry``.
+_FOR_KEYS: dict[str, Callable] = {
+    "random_bits": _random_bits,
+    "random_split": _split,
+    "random_fold_in": _fold_in,
 }
 _FOR_MATRICES: dict[str, Callable] = {
     "lu": _lu,

@@ -119,7 +119,7 @@ _WRITERS = {
 
 def _is_plain(values: list[Value]) -> bool:
     """Whether the arrays hold numbers, and at least one."""
-    return all(isinstance(x.array.dtype, np.dtype) and all(x.shape) for x in values)
+    return all(isinstance(jax.typeof(x.array).dtype, np.dtype) and all(x.shape) for x in values)
 
 
 def _gather(equation: Any, values: list[Value], lanes: int) -> Array | None:

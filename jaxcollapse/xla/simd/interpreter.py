@@ -199,6 +199,9 @@ def _cond(equation: Any, values: list[Value], lanes: int) -> list[Value]:
         return _arrays(_evaluate(jaxpr, operands, lanes), flags, lanes)
 
     branches = [partial(branch, jaxpr) for jaxpr in equation.params["branches"]]
+    if platforms := equation.params.get("branches_platforms"):  # Others may not lower for a CPU.
+        own = next(i for i, names in enumerate(platforms) if names is None or "cpu" in names)
+        return _values(branches[own](), flags)
     if not index.batched:
         return _values(lax.switch(index.array, branches), flags)
     cases = zip(*(branch() for branch in branches))

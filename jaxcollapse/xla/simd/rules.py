@@ -4,13 +4,12 @@ A rule takes an equation, its inputs and the number of lanes. It gives the outpu
 or ``None`` to leave the equation to ``jax.vmap``.
 """
 
-import math
 from collections.abc import Callable
-from functools import partial, reduce
 from typing import Any
 
-import jax
 from jax import Array, lax
+
+from jaxcollapse.xla.fusion import reduce_axis
 
 from .values import Value
 
@@ -25,7 +24,6 @@ _REDUCTIONS = {
     **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
 }
 _LONG = 8
-_MOST_TERMS = 12  # With more in one pass, XLA would store the terms before it adds them.
 
 
 def _elementwise(equation: Any, values: list[Value], lanes: int) -> Array:
@@ -76,30 +74,8 @@ def _reduction(equation: Any, values: list[Value], lanes: int) -> Array | None:
     if not x.size or x.dtype.name in ("float16", "bfloat16"):
         return None
     for axis in reversed(axes):
-        x = _fold(x, axis, _REDUCTIONS[equation.primitive.name])
+        x = reduce_axis(x, axis, _REDUCTIONS[equation.primitive.name])
     return x
-
-
-@partial(jax.jit, static_argnums=(1, 2))
-def _fold(x: Array, axis: int, operation: Callable[[Array, Array], Array]) -> Array:
-    """Reduce an axis by combining slices of it, which vectorises and fuses with what makes ``x``.
-
-    Each pass leaves a few times fewer rows, so the rounding is that of a pairwise sum.
-    """
-    left_over = []
-    while (rows := x.shape[axis]) > 1:
-        passes = math.ceil(math.log(rows, _MOST_TERMS))
-        terms = next(k for k in range(1, _MOST_TERMS + 1) if k**passes >= rows or k == _MOST_TERMS)
-        terms = next((k for k in range(_MOST_TERMS, terms - 1, -1) if rows % k == 0), terms)
-        size = rows // terms
-        if size * terms < rows:
-            left_over.append(
-                _fold(lax.slice_in_dim(x, size * terms, rows, 1, axis), axis, operation)
-            )
-        slices = (lax.slice_in_dim(x, k * size, (k + 1) * size, 1, axis) for k in range(terms))
-        x = reduce(operation, slices)
-        x = lax.optimization_barrier(x) if rows > _MOST_TERMS else x
-    return reduce(operation, left_over, lax.squeeze(x, [axis]))
 
 
 RULES: dict[str, Callable[[Any, list[Value], int], Any]] = {

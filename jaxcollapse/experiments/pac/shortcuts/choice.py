@@ -36,7 +36,18 @@ def choose(problem: Any, learner: Any, setting: Setting) -> Shortcut:
     if isinstance(learner, Explore) and built_in and fixed_ties:
         entries = min(setting.n, 8 * (problem.points_in_domain() or setting.n))
         return Explorations(min(32, 1 + _DRAWS // entries), np.array(setting.rounds))
-    return Shortcut()
+    return plain(problem, setting.ties)
+
+
+class PreferCpu(Shortcut):
+    """The plain step, kept off an accelerator by default."""
+
+    suits_accelerator = False
+
+
+def plain(problem: Any, ties: str) -> Shortcut:
+    """An H100 got random ties on three points wrong: see docs/devices.md."""
+    return PreferCpu() if ties == "random" and isinstance(problem, OnThreePoints) else Shortcut()
 
 
 def stored(problem: Any, learner: Any, setting: Setting) -> int | None:
