@@ -49,8 +49,8 @@ EVERY_KERNEL = {"GiB": H100.memory / 2**30, "threads": 4096}
 BUDGETS = {
     "Own process, 32 cells": {"bytes": 1.2, "launches": 0.75, "syncs": 0.15},
     "Own process, 1 cell": {"bytes": 16},
-    "Gaussian, d = 1": {"bytes": 24, "launches": 1.6},
-    "Gaussian, d = 10": {"bytes": 2600, "launches": 55},
+    "Gaussian, d = 1": {"bytes": 24, "launches": 1.1},
+    "Gaussian, d = 10": {"bytes": 2400, "launches": 50},
     "Mean, early rounds": {"launches a block": 15},
     "Threshold ERM": {"threads": 10_000},
 }

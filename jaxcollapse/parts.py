@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
@@ -227,7 +227,6 @@ _INERT = {
 """Overriding these does not change what is simulated."""
 
 
-@cache
 def is_builtin(cls: type) -> bool:
     return cls.__module__.startswith("jaxcollapse.")
 

@@ -56,7 +56,7 @@ def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
     leaves, layout = jax.tree.flatten(carries)
 
     def run(arguments: Sides, call: jax.Array, leaves: list) -> tuple[list, Any]:
-        carries, reports = program(arguments, call, layout.unflatten(leaves))
+        carries, reports = program(arguments, call, jax.tree.unflatten(layout, leaves))
         return jax.tree.leaves(carries), reports
 
     sharding = jax.sharding.make_single_device_sharding(device)

@@ -190,7 +190,8 @@ class Kernel:
         # Within a summary's pass, much more than a square would stop a CPU from vectorising.
         numbers = cost.of(values.trace().jaxpr).numbers / (self.cells * self.seeds * self.columns)
         if self.platform.is_cpu and numbers > _FUSED_OPERATIONS:
-            return summarise(lax.optimization_barrier(values()).copy, used)
+            stored = lax.optimization_barrier(values())
+            return summarise(lambda: stored, used)
         return summarise(values, used)
 
     def _difference(self, a: dict[str, Array], b: dict[str, Array]) -> dict[str, Array]:

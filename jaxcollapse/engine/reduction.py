@@ -4,16 +4,17 @@ Each entry of a metric becomes a *summary*: a centre, a scale, the least and the
 then sums of ``z = (value - centre) / scale``: of its square, and of itself in each group of seeds.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxcollapse.stats.moments import GROUPS
-from jaxcollapse.xla.fusion import materialise, reduce_rows, reduce_together
+from jaxcollapse.xla.fusion import concatenate, materialise, reduce_rows, reduce_together
 
 SUMMARY_SIZE = 5 + GROUPS
 
@@ -61,14 +62,32 @@ def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, A
     ``values`` is a function so that XLA can compute them during a pass, and need not store them.
     """
 
-    def padded(boolean: bool) -> dict[str, Array]:
-        """A tile may have fewer seeds than there are groups."""
-        chosen = {name: x for name, x in values().items() if (x.dtype == bool) == boolean}
-        return {k: jnp.tile(x, len(used.flags) // x.shape[-1]) for k, x in chosen.items()}
+    like = jax.eval_shape(values)
+    names = {x.dtype.name: [k for k in like if like[k].dtype == x.dtype] for x in like.values()}
 
-    numbers = partial(padded, False)
-    counts = {name: _count(x, used) for name, x in padded(True).items()}
-    return counts | (_centred_sums(numbers, used) if numbers() else {})
+    def joined(dtype: str) -> Array:
+        """Metrics of one type are reduced as one array, which takes fewer operations."""
+        found = values()
+        columns = [found[k].reshape(len(found[k]), -1, found[k].shape[-1]) for k in names[dtype]]
+        x = concatenate(columns, 1) if columns[1:] else found[names[dtype][0]]
+        return jnp.tile(
+            x, len(used.flags) // x.shape[-1]
+        )  # A tile may be narrower than the groups.
+
+    def numbers() -> dict[str, Array]:
+        return {dtype: joined(dtype) for dtype in names if dtype != "bool"}
+
+    by_type = _centred_sums(numbers, used) if names.keys() - {"bool"} else {}
+    by_type |= {"bool": _count(joined("bool"), used)} if "bool" in names else {}
+    summaries: dict[str, Array] = {}
+    for dtype, summary in by_type.items():
+        shapes = [like[name].shape[:-1] for name in names[dtype]]
+        ends = np.cumsum([math.prod(shape[1:]) for shape in shapes])
+        pieces = jnp.split(summary.reshape(len(summary), -1, SUMMARY_SIZE), ends[:-1], 1)
+        summaries |= {
+            k: x.reshape(*shape, SUMMARY_SIZE) for k, x, shape in zip(names[dtype], pieces, shapes)
+        }
+    return summaries
 
 
 def summarise_two(values: Array, seconds: Array, runs: Array) -> Array:

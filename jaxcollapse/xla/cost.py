@@ -71,9 +71,9 @@ def of_each(equations: Sequence[Any]) -> Cost:
         parts += [
             x._replace(numbers=x.numbers * repeats, products=x.products * repeats) for x in inner
         ]
-    operations, numbers, largest, primitives, products, rows = zip(*parts)
+    operations, numbers, largest, primitives, blas, matrices = zip(*parts)
     names = frozenset().union(*primitives)
-    return Cost(sum(operations), sum(numbers), max(largest), names, sum(products), max(rows))
+    return Cost(sum(operations), sum(numbers), max(largest), names, sum(blas), max(matrices))
 
 
 def _inner(operation: Any) -> list[Any]:

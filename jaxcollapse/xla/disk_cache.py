@@ -96,7 +96,8 @@ def _read(path: Path, device: Any) -> jax.stages.Compiled:
         raise OSError(f"{path} is damaged.")
     with _optional("write"):
         os.utime(path)  # The least recently used go first.
-    return deserialize_and_load(*pickle.loads(contents), device.client, [device])
+    executable, inputs, outputs = pickle.loads(contents)
+    return deserialize_and_load(executable, inputs, outputs, device.client, [device])
 
 
 def _write(path: Path, program: jax.stages.Compiled) -> None:

@@ -39,6 +39,12 @@ def materialise(*arrays: Any) -> tuple[Array, ...]:
     return fuse(*arrays) if len(arrays) > 1 else fuse(*arrays, *arrays)[:1]
 
 
+def concatenate(arrays: Sequence[Array], axis: int) -> Array:
+    """On a CPU as a plain copy, since nothing that is fused with it would vectorise."""
+    apart: Callable = lax.optimization_barrier if for_cpu() else lambda x: x
+    return apart(lax.concatenate(apart(list(arrays)), axis))
+
+
 def reduce_together(
     arrays: Sequence[Array], operations: Sequence[Callable], units: Sequence[Any], axis: int
 ) -> Sequence[Array]:

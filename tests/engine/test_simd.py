@@ -54,7 +54,10 @@ def reading(x, a, i):
     return (
         [x[i], x.at[i].get(mode="fill"), x[:3][i], jnp.asarray(TABLE)[i, 1:4], a[i % 4, i // 4]],
         [jnp.take_along_axis(a, i[:8].reshape(4, 2) % 4, 1), a[:, i[0]], a[np.array([2, 0])]],
-        [lax.dynamic_slice(a, (i[0], 1), (2, 3)), jnp.searchsorted(np.linspace(-2, 2, 21), x)],
+        [
+            lax.dynamic_slice(a, (i[0], np.int32(1)), (2, 3)),
+            jnp.searchsorted(np.linspace(-2, 2, 21), x),
+        ],
         [x[i.astype(np.uint8)], jnp.roll(x, i[1]), jnp.diagonal(a)],
     )
 

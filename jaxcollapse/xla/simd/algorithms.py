@@ -92,7 +92,7 @@ def _sort(*arrays: Array, dimension: int, num_keys: int, is_stable: bool) -> lis
         """So that any rotation of it is one slice."""
         return lax.optimization_barrier(lax.broadcast(x, (2,))).reshape(2 * n, *x.shape[1:])
 
-    def exchange(keys: list[Array], partners: tuple[Array, Array]) -> tuple[list[Array], None]:
+    def exchange(keys: list[Array], partners: Any) -> tuple[list[Array], None]:
         def rotated(offset: Any) -> list[Array]:
             return [lax.dynamic_slice_in_dim(x, offset, n, **_FORWARD) for x in keys]
 

@@ -170,8 +170,8 @@ def _with_lanes(starts: list[Value]) -> list[Any]:
 def _dynamic_slice(equation: Any, values: list[Value], lanes: int) -> Array | None:
     (operand, *starts), shape = values, tuple(equation.params["slice_sizes"])
     if not any(x.batched for x in starts):
-        starts, sizes = _with_lanes(starts), (*shape, lanes)
-        return lax.dynamic_slice(operand.array, starts, sizes, allow_negative_indices=False)
+        corner, sizes = _with_lanes(starts), (*shape, lanes)
+        return lax.dynamic_slice(operand.array, corner, sizes, allow_negative_indices=False)
     return _read(operand, _window(operand, starts, shape, lanes)) if _is_plain(values[:1]) else None
 
 

@@ -27,7 +27,7 @@ def vmap(function: Callable[..., Any], lanes: int) -> Callable[..., Any]:
     def batched(*arguments: Any) -> Any:
         leaves, layout = jax.tree.flatten(arguments)
         outputs, like = _trace(
-            lambda *leaves: function(*layout.unflatten(leaves)),
+            lambda *leaves: function(*jax.tree.unflatten(layout, leaves)),
             [Value(x, True) for x in leaves],
             lanes,
         )
@@ -73,7 +73,7 @@ def _apply(lanes: int, equation: Any, values: list[Value]) -> list[Value]:
         return [Value(x.spread(lanes), True) for x in outputs]
     found = _RULES[name](equation, values, lanes) if name in _RULES else None
     if found is None:
-        function = partial(_bind, equation)
+        function: Callable = partial(_bind, equation)
         function = lapack.one_at_a_time(function) if cost.of_each([equation]).lapack else function
         axes = tuple(-1 if x.batched else None for x in values)
         found = jax.vmap(function, axes, -1)(*(x.array for x in values))

@@ -9,7 +9,7 @@ from typing import Any
 
 from jax import Array, lax
 
-from jaxcollapse.xla.fusion import reduce_axis
+from jaxcollapse.xla.fusion import concatenate, reduce_axis
 
 from .values import Value
 
@@ -53,11 +53,13 @@ def _along_own_axes(equation: Any, values: list[Value], lanes: int) -> Any:
 
 
 def _join(equation: Any, values: list[Value], lanes: int) -> Array:
-    """A long one is kept apart, as a copy. Fused with anything, it would not vectorise."""
+    """A short one fuses with what makes its pieces."""
+    arrays, params = [x.spread(lanes) for x in values], equation.params
     if equation.outvars[0].aval.size < _LONG * len(values):
-        return _along_own_axes(equation, values, lanes)
-    arrays = lax.optimization_barrier([x.spread(lanes) for x in values])
-    return lax.optimization_barrier(equation.primitive.bind(*arrays, **equation.params))
+        return equation.primitive.bind(*arrays, **params)
+    if equation.primitive.name == "stack":
+        return concatenate([lax.expand_dims(x, [params["axis"]]) for x in arrays], params["axis"])
+    return concatenate(arrays, params["dimension"])
 
 
 def _reduce_with(equation: Any, values: list[Value], lanes: int) -> Any:
