@@ -72,7 +72,7 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
     traced = cache(partial(trace, kernel, device, shapes))
     lowered = cache(lambda: traced().lower())
 
-    narrow = kernel.seeds <= 32 and any(side.spec.batching == "lanes" for side in kernel.traces)
+    narrow = kernel.seeds <= 32 and any(side.spec.batching != "vmap" for side in kernel.traces)
 
     def build() -> jax.stages.Compiled:
         return compiler.build(lowered(), device.platform, narrow)

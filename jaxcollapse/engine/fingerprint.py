@@ -28,6 +28,8 @@ _LIBRARIES = (
 _context = jax.make_user_context(0)
 _unused = itertools.count(1)
 _current = 0
+_origins: dict[int, Any] = {}
+_MOST_ORIGINS = 50_000
 
 
 def traces() -> Any:
@@ -43,6 +45,7 @@ def fresh_traces() -> Any:
 def forget_traces() -> None:
     global _current
     _current = next(_unused)
+    _origins.clear()
 
 
 def of(jaxpr: Any, *others: Any) -> bytes:
@@ -67,10 +70,19 @@ def roughly(jaxpr: Any, *others: Any) -> bytes:
     return digest.digest()
 
 
-def calls_users_functions(jaxpr: Any) -> bool:
-    """Whether it has a user's jitted function or loop body, whose trace JAX may have cached."""
-    inner = itertools.islice(_nested(jaxpr), 1, None)
-    return any(_is_users(getattr(x, "jaxpr", x).debug_info.func_filename) for x in inner)
+def reuses_users_traces(jaxpr: Any) -> bool:
+    """Whether JAX may have taken a user's jitted function or loop body from its cache.
+
+    An operation keeps the traceback from when it was traced, so a cached one has been seen before.
+    """
+    inner = (getattr(x, "jaxpr", x) for x in itertools.islice(_nested(jaxpr), 1, None))
+    users = [x for x in inner if _is_users(x.debug_info.func_filename)]
+    origins = [equation.source_info.traceback for x in users for equation in x.eqns]
+    seen = not all(x.eqns for x in users) or any(id(origin) in _origins for origin in origins)
+    _origins.update({id(origin): origin for origin in origins})
+    if len(_origins) > _MOST_ORIGINS:
+        forget_traces()
+    return seen
 
 
 def _is_users(file: str | None) -> bool:

@@ -1,6 +1,5 @@
 """A dry run of one seed, which finds a process's shapes and mistakes before anything compiles."""
 
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -45,7 +44,6 @@ class TraceInfo(NamedTuple):
 
 _builtin: dict[Any, TraceInfo] = {}
 _checked: dict[bytes, TraceInfo] = {}  # Users' code that has passed the checks, by fingerprint.
-_may_be_cached: set[Any] = set()  # Structures that only a fresh trace can vouch for.
 _MOST_CHECKED = 1024
 
 
@@ -59,38 +57,30 @@ def trace(cell: Split, dtype: str) -> TraceInfo:
 
 def _trace_with_care(cell: Split) -> TraceInfo:
     """For code that a user wrote, which may still have the habits of a NumPy loop."""
-    with diagnostics.explained(), fingerprint.traces():
-        with (
-            fingerprint.fresh_traces()
-            if (fresh := cell.structure in _may_be_cached)
-            else nullcontext()
-        ):
+    with diagnostics.explained():
+        with fingerprint.traces():
             jaxpr, found = _trace(cell)
-        cached = fingerprint.calls_users_functions(jaxpr)
-        if (fresh or not cached) and (known := _checked.get(found.fingerprint)):
+        cached = fingerprint.reuses_users_traces(jaxpr)
+        if not cached and (known := _checked.get(found.fingerprint)):
             return known
-        with fingerprint.fresh_traces() if cached and not fresh else nullcontext():
+        with fingerprint.fresh_traces() if cached else fingerprint.traces():
             again = _trace(cell)[1]
         if found.fingerprint != again.fingerprint:  # JAX's trace may date from older globals.
-            latest = found if fresh else again
             fingerprint.forget_traces()
-            _checked.clear()
             with fingerprint.traces():
-                found = _trace(cell)[1]
-            if found.fingerprint != latest.fingerprint:
-                raise ValueError(
-                    "The process computes different numbers each time that it is traced, and all "
-                    "runs would share one set. Draw from rng, or from the key given, and not from "
-                    "np.random."
-                )
-    diagnostics.check_keys(cell, found.spec)
+                jaxpr, found = _trace(cell)
+            fingerprint.reuses_users_traces(jaxpr)
+    if found.fingerprint != again.fingerprint:
+        raise ValueError(
+            "The process computes different numbers each time that it is traced, and all runs "
+            "would share one set. Draw from rng, or from the key given, and not from np.random."
+        )
+    if found.fingerprint not in _checked:
+        with fingerprint.traces():
+            diagnostics.check_keys(cell, found.spec)
     if len(_checked) >= _MOST_CHECKED:
         _checked.clear()
-        _may_be_cached.clear()
-    if cached:
-        _may_be_cached.add(cell.structure)
-    _checked[found.fingerprint] = found
-    return found
+    return _checked.setdefault(found.fingerprint, found)
 
 
 def _trace(cell: Split) -> tuple[Any, TraceInfo]:

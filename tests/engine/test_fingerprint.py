@@ -26,6 +26,9 @@ def read(x):
 jitted = jax.jit(read)
 
 
+jitted_constant = jax.jit(lambda: TABLE[-1])
+
+
 def loop_body(i, x):
     return read(x)
 
@@ -38,6 +41,10 @@ READERS = {
     "jit": jitted,
     "fresh jit": lambda x: jax.jit(lambda x: read(x))(x),
     "loop": lambda x: jax.lax.fori_loop(0, 2, loop_body, x),
+    "vmap": lambda x: jax.vmap(jitted)(x[None])[0],
+    "grad": lambda x: jax.grad(lambda x: x * jax.lax.fori_loop(0, 2, loop_body, x))(x),
+    "closure": lambda x: jax.lax.fori_loop(0, 2, lambda _, x: read(x), x),
+    "constant": lambda x: x * jitted_constant(),
     "branch": lambda x: jax.lax.cond(x > 0, read, jitted, x),
     "callback": lambda x: jax.pure_callback(on_host, x, x, vmap_method="expand_dims"),
 }
