@@ -61,9 +61,8 @@ def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
 
     sharding = jax.sharding.make_single_device_sharding(device)
     # Without its unused arguments, a program's text would not say which ones it reads.
-    return jax.jit(run, in_shardings=sharding, donate_argnums=2, keep_unused=True).trace(
-        arguments, kernel.call, leaves
-    )
+    jitted = jax.jit(run, in_shardings=sharding, donate_argnums=2, keep_unused=True)
+    return jitted.trace(arguments, kernel.call, leaves)
 
 
 @lru_cache(maxsize=64)
@@ -71,7 +70,6 @@ def compile_for(kernel: Kernel, device: Any, shapes: tuple) -> Compiled:
     """This package's own code is found on disk untraced; a user's, by the program that it gives."""
     traced = cache(partial(trace, kernel, device, shapes))
     lowered = cache(lambda: traced().lower())
-
     narrow = kernel.seeds <= 32 and any(side.spec.batching != "vmap" for side in kernel.traces)
 
     def build() -> jax.stages.Compiled:

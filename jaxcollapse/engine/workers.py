@@ -59,6 +59,7 @@ class Workers:
         self._stopped = threading.Event()
         pairs = product({chunk.kernel for chunk in plan.chunks}, plan.hardware.workers)
         self._loading = {pair: threading.RLock() for pair in pairs}
+        self._compiled: dict[Any, Compiled] = {}
         self._programs: dict[Any, _Program] = {}
         self._pool = ThreadPoolExecutor(len(plan.hardware.workers), initializer=self._adopt_device)
 
@@ -97,18 +98,19 @@ class Workers:
         self._local.kernel = None
 
     def _compile(self, chunk: Chunk) -> Compiled:
-        with self._loading[chunk.kernel, self._local.device], self._plan.request.precision():
-            return compile_for(chunk.kernel, self._local.device, shapes_of(chunk.arguments))
+        pair = chunk.kernel, self._local.device
+        with self._loading[pair], self._plan.request.precision():
+            if pair not in self._compiled:  # A sweep can have more kernels than compile_for keeps.
+                self._compiled[pair] = compile_for(*pair, shapes_of(chunk.arguments))
+            return self._compiled[pair]
 
     def _load(self, index: int) -> _Program:
         """Compile if need be, and give this thread a carry of the right shape to overwrite."""
         chunk, device = self._plan.chunks[index], self._local.device
         with self._loading[chunk.kernel, device]:
             if (index, device) not in self._programs:
-                code = self._compile(chunk)
-                self._programs[index, device] = _Program(
-                    code, jax.device_put(chunk.arguments, device)
-                )
+                arguments = jax.device_put(chunk.arguments, device)
+                self._programs[index, device] = _Program(self._compile(chunk), arguments)
             program = self._programs[index, device]
             if self._local.kernel != chunk.kernel:
                 self._local.kernel, self._local.carry = chunk.kernel, None  # Frees the last one.

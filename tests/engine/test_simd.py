@@ -132,3 +132,15 @@ def test_it_gives_what_vmap_gives_under_a_further_vmap(function, dtype):
     for (path, want), (_, got) in zip(expected, found, strict=True):
         assert got.dtype == want.dtype
         np.testing.assert_allclose(got, want, 2e-4, 2e-4, err_msg=str(path), strict=True)
+
+
+@pytest.mark.parametrize("n", [2, 3, 6, 11, 13])
+def test_the_network_sorts_every_sequence_of_zeros_and_ones(n):
+    """Which shows that it sorts every sequence."""
+    bits = np.arange(2**n, dtype=np.int32) >> np.arange(n, dtype=np.int32)[:, None] & 1
+    np.testing.assert_array_equal(jax.jit(simd.vmap(jnp.sort, 2**n))(bits), np.sort(bits, 0))
+
+
+def test_a_long_float32_sum_keeps_its_digits():
+    x = np.random.default_rng(0).random((100_003, 2), np.float32)
+    np.testing.assert_allclose(jax.jit(simd.vmap(jnp.sum, 2))(x), x.sum(0, float), 3e-7)
