@@ -194,4 +194,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["JAXCOLLAPSE_CACHE_MB"] = "0"  # Compiling is timed too.
     main()

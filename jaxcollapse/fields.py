@@ -15,6 +15,8 @@ import numpy as np
 
 from . import checks
 
+_PLAIN = frozenset([float, str, bool, type(None)])  # A value of its own such type needs no work.
+
 
 class _Required:
     def __repr__(self) -> str:
@@ -125,7 +127,7 @@ def takes(field: dataclasses.Field, kind: type) -> bool:
 def coerce(field: dataclasses.Field, value: Any) -> Any:
     """Give a value the type of its annotation, which decides how kernels receive it."""
     name, kinds = field.name, field.metadata.get("kinds", frozenset())
-    if value is REQUIRED:
+    if value is REQUIRED or (type(value) in kinds <= _PLAIN and "convert" not in field.metadata):
         return value
     if checks.is_traced(value):
         return _traced(field, value)

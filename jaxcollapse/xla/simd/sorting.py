@@ -1,10 +1,13 @@
 """Sorting one run's arrays by a network, whose comparisons do not depend on the values."""
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+_rows = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
 
 def sort(*arrays: Array, dimension: int, num_keys: int, is_stable: bool) -> list[Array]:
@@ -19,9 +22,7 @@ def sort(*arrays: Array, dimension: int, num_keys: int, is_stable: bool) -> list
 
     def exchange(keys: list[Array], stage: Any) -> tuple[list[Array], None]:
         def rotated(offset: Any) -> list[Array]:
-            return [
-                lax.dynamic_slice_in_dim(x, offset, n, allow_negative_indices=False) for x in keys
-            ]
+            return [_rows(x, offset, n) for x in keys]
 
         def is_lower(i: Array) -> Array:
             return (i >= 0) & (i & mask == bit) & (i + distance < n)
