@@ -127,7 +127,8 @@ def takes(field: dataclasses.Field, kind: type) -> bool:
 def coerce(field: dataclasses.Field, value: Any) -> Any:
     """Give a value the type of its annotation, which decides how kernels receive it."""
     name, kinds = field.name, field.metadata.get("kinds", frozenset())
-    if value is REQUIRED or (type(value) in kinds <= _PLAIN and "convert" not in field.metadata):
+    ready = type(value) in kinds and kinds <= _PLAIN and "convert" not in field.metadata
+    if ready or value is REQUIRED:
         return value
     if checks.is_traced(value):
         return _traced(field, value)
