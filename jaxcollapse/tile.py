@@ -53,9 +53,8 @@ class ShapeSpec(NamedTuple):
     @property
     def block(self) -> int:
         """Large draws are made for fewer rounds at a time."""
-        return next(
-            (b for b in (BLOCK, 16, 8) if b * self.words_per_round <= self.drawn_together), 4
-        )
+        words = self.words_per_round
+        return next((b for b in (BLOCK, 16, 8) if b * words <= self.drawn_together), 4)
 
 
 class Runs(NamedTuple):

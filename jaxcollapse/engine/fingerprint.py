@@ -77,11 +77,11 @@ def reuses_users_traces(jaxpr: Any) -> bool:
     """
     inner = (getattr(x, "jaxpr", x) for x in itertools.islice(_nested(jaxpr), 1, None))
     users = [x for x in inner if _is_users(x.debug_info.func_filename)]
+    if len(_origins) > _MOST_ORIGINS:
+        return bool(users)
     origins = [equation.source_info.traceback for x in users for equation in x.eqns]
     seen = not all(x.eqns for x in users) or any(id(origin) in _origins for origin in origins)
     _origins.update({id(origin): origin for origin in origins})
-    if len(_origins) > _MOST_ORIGINS:
-        forget_traces()
     return seen
 
 

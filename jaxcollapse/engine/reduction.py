@@ -61,18 +61,19 @@ def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, A
 
     ``values`` is a function so that XLA can compute them during a pass, and need not store them.
     """
-
     like = jax.eval_shape(values)
     names = {x.dtype.name: [k for k in like if like[k].dtype == x.dtype] for x in like.values()}
+    sizes = {name: math.prod(x.shape[1:-1]) for name, x in like.items()}
 
     def joined(dtype: str) -> Array:
         """Metrics of one type are reduced as one array, which takes fewer operations."""
         found = values()
-        columns = [found[k].reshape(len(found[k]), -1, found[k].shape[-1]) for k in names[dtype]]
-        x = concatenate(columns, 1) if columns[1:] else found[names[dtype][0]]
-        return jnp.tile(
-            x, len(used.flags) // x.shape[-1]
-        )  # A tile may be narrower than the groups.
+        x, *others = (found[name] for name in names[dtype])
+        if others:
+            flat = [found[k].reshape(len(x), sizes[k], x.shape[-1]) for k in names[dtype]]
+            x = concatenate(flat, 1)
+        repeats = len(used.flags) // x.shape[-1]  # A tile may be narrower than the groups.
+        return jnp.tile(x, repeats)
 
     def numbers() -> dict[str, Array]:
         return {dtype: joined(dtype) for dtype in names if dtype != "bool"}
@@ -81,12 +82,10 @@ def summarise(values: Callable[[], dict[str, Array]], used: Used) -> dict[str, A
     by_type |= {"bool": _count(joined("bool"), used)} if "bool" in names else {}
     summaries: dict[str, Array] = {}
     for dtype, summary in by_type.items():
-        shapes = [like[name].shape[:-1] for name in names[dtype]]
-        ends = np.cumsum([math.prod(shape[1:]) for shape in shapes])
-        pieces = jnp.split(summary.reshape(len(summary), -1, SUMMARY_SIZE), ends[:-1], 1)
-        summaries |= {
-            k: x.reshape(*shape, SUMMARY_SIZE) for k, x, shape in zip(names[dtype], pieces, shapes)
-        }
+        ends = np.cumsum([sizes[name] for name in names[dtype]])
+        pieces = jnp.split(summary.reshape(-1, ends[-1], SUMMARY_SIZE), ends[:-1], 1)
+        for name, piece in zip(names[dtype], pieces):
+            summaries[name] = piece.reshape(*like[name].shape[:-1], SUMMARY_SIZE)
     return summaries
 
 

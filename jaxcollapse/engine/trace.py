@@ -63,13 +63,14 @@ def _trace_with_care(cell: Split) -> TraceInfo:
         cached = fingerprint.reuses_users_traces(jaxpr)
         if not cached and (known := _checked.get(found.fingerprint)):
             return known
-        with fingerprint.fresh_traces() if cached else fingerprint.traces():
+        with fingerprint.fresh_traces():
             again = _trace(cell)[1]
         if found.fingerprint != again.fingerprint:  # JAX's trace may date from older globals.
             fingerprint.forget_traces()
+            _checked.clear()
             with fingerprint.traces():
                 jaxpr, found = _trace(cell)
-            fingerprint.reuses_users_traces(jaxpr)
+            fingerprint.reuses_users_traces(jaxpr)  # So that it knows the new ones.
     if found.fingerprint != again.fingerprint:
         raise ValueError(
             "The process computes different numbers each time that it is traced, and all runs "
@@ -105,9 +106,8 @@ def _trace(cell: Split) -> tuple[Any, TraceInfo]:
     traced = jax.make_jaxpr(one_run)(cell.like(), np.int32(1))
     # A shortcut is traced only in a kernel, and may call methods that a plain run does not.
     process, shortcut, _ = join(cell.structure, cell.arguments)
-    untraced = (
-        () if parts.is_builtin(type(shortcut)) else map(type, [shortcut, *parts.walk(process)])
-    )
+    classes = map(type, [shortcut, *parts.walk(process)])
+    untraced = () if parts.is_builtin(type(shortcut)) else classes
     digest = fingerprint.roughly if is_builtin(cell.structure) else fingerprint.of
     return traced, TraceInfo(
         **found,

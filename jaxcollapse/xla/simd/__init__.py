@@ -5,7 +5,8 @@ over one run's own last axis, which is often short, and XLA's sums, sorts and sm
 vectorise at all. Here each run is a SIMD lane of every operation, whatever its shapes.
 
 ``interpreter`` walks a jaxpr and its control flow. ``rules`` and ``indexing`` batch single
-operations, and ``algorithms`` rewrites those that XLA would do one run at a time.
+operations, and ``algorithms`` rewrites those that XLA would do one run at a time, with ``sorting``,
+``linalg`` and ``keys``.
 """
 
 from .interpreter import vmap
