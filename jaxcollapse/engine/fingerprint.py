@@ -28,7 +28,7 @@ _LIBRARIES = (
 _context = jax.make_user_context(0)
 _unused = itertools.count(1)
 _current = 0
-_origins: dict[int, Any] = {}
+_origins: dict[int, Any] = {}  # The tracebacks of users' operations seen so far, by id.
 _MOST_ORIGINS = 50_000
 
 

@@ -24,7 +24,7 @@ from .trace import TraceInfo
 
 _OUTPUT_VALUES = 2**20
 _MAX_REPORTS = 512
-_FUSED_OPERATIONS = 6
+_FUSED_OPERATIONS = 6  # A metric that takes more for each value is stored before it is reduced.
 _FEW_SEEDS = 512  # For these, an event histogram would not repay its compiling.
 
 

@@ -50,8 +50,8 @@ class Needs:
     def on_cpu(self) -> Self:
         """With the batching that ``ShapeSpec`` describes.
 
-        A shortcut, and code with its own rule for ``vmap``, were tuned to that. But they too must
-        keep a batch of matrices from LAPACK: see ``xla.lapack``.
+        A shortcut, and code with its own batching rule, were tuned to ``jax.vmap`` and keep it,
+        unless it would hand LAPACK a batch of matrices: see ``xla.lapack``.
         """
         counted, spec = self.found.cost, self.found.spec
         tuned = type(self.shortcut) is not Shortcut or bool(counted.primitives & _NEED_VMAP)

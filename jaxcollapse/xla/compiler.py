@@ -42,7 +42,7 @@ def for_cpu() -> bool:
 def tracing_for(platform: str) -> Iterator[None]:
     """Also makes matrix products exact in float32, which on an accelerator is not the default.
 
-    On a CPU they are anyway, and asking for it makes some 20 times as slow in JAX 0.12.
+    On a CPU they are anyway, and in JAX 0.12 asking for it makes some products 20 times as slow.
     """
     precision = None if platform == "cpu" else "highest"
     with _platform(platform), jax.default_matmul_precision(precision):

@@ -23,7 +23,7 @@ _REDUCTIONS = {
     **{"reduce_sum": lax.add, "reduce_prod": lax.mul, "reduce_max": lax.max, "reduce_min": lax.min},
     **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
 }
-_LONG = 8
+_LONG = 8  # From this many entries a piece, a concatenation is kept out of fusions.
 
 
 def _elementwise(equation: Any, values: list[Value], lanes: int) -> Array:
