@@ -9,13 +9,15 @@ import pytest
 
 
 def python(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    return child
 
 
 @pytest.mark.slow
 def test_importing_changes_no_setting_and_seeds_spread_over_four_devices():
     python("""
-import sys, jaxcollapse as jc, jaxcollapse.cli
+import sys, threading, jaxcollapse as jc, jaxcollapse.cli
 assert "jax" not in sys.modules
 import jax
 before = dict(jax.config.values)
@@ -24,14 +26,20 @@ for name in jc.__all__:
 assert dict(jax.config.values) == before
 jax.config.update("jax_num_cpu_devices", 4)  # Raises once a device has started.
 from jaxcollapse.engine import workers
-used, call = set(), workers.Workers._call
-workers.Workers._call = lambda self, *rest: used.add(self._local.device.id) or call(self, *rest)
-def mse(device):
-    used.clear()
-    return jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=10**6 + 1, device=device)["mse"]
-whole = mse("cpu")
-assert used == {0, 1, 2, 3}
-assert abs(whole / mse(jax.devices("cpu")[2]) - 1).max() < 1e-6 and used == {2}
+call = workers.Workers._call
+def mse(device, expected):
+    used, all_busy = set(), threading.Event()
+    def call_together(self, *rest):  # Or the first device to compile could take every task.
+        used.add(self._local.device.id)
+        if used >= expected:
+            all_busy.set()
+        assert all_busy.wait(120), used
+        return call(self, *rest)
+    workers.Workers._call = call_together
+    result = jc.sweep(jc.MeanEstimation(0.5), rounds=9, seeds=10**6 + 1, device=device)
+    assert used == expected
+    return result["mse"]
+assert abs(mse("cpu", {0, 1, 2, 3}) / mse(jax.devices("cpu")[2], {2}) - 1).max() < 1e-6
 """)
 
 
