@@ -303,6 +303,15 @@ def recast(part: Part, cls: type[Part]) -> Any:
     return other
 
 
+def with_arguments(part: Any, *names: str) -> Any:
+    """A copy in which some ``int`` fields are arrays, so that a kernel does not compile them in."""
+    other = recast(part, type(part))
+    for name in names:
+        if (value := vars(part)[name]) is not None:
+            vars(other)[name] = np.array(value)
+    return other
+
+
 class Named(Part, overridable=True):
     """A part that a string such as ``"ema:0.1"`` can stand for: its name, then its first field."""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from jax import Array
 
-from .parts import Part, applies, recast
+from .parts import Part, applies, is_builtin, recast
 from .random.rng import Rng
 
 if TYPE_CHECKING:
@@ -168,6 +168,17 @@ class Process(Part, overridable=True):
     def shortcut(self, rounds: int) -> "Shortcut":
         """How to get through many rounds. The default plays ``step`` in every one."""
         return Shortcut()
+
+    def _for_kernel(self, shortcut: "Shortcut") -> Self:
+        """A prepared built-in process as a kernel takes it: an ``n`` that sets no shape is made an
+        argument, so that all its values share the kernel."""
+        return self
+
+
+def for_kernel(process: Process, shortcut: "Shortcut") -> Process:
+    """A variant is left as it is, since its own code may use ``n`` as a shape."""
+    built_in = is_builtin(type(process)) and applies(process, "shortcut")
+    return process._for_kernel(shortcut) if built_in else process
 
 
 def applicable(process: Process, method: str) -> Callable[..., Any]:

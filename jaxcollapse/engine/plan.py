@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxcollapse.process import Process, Shortcut, applicable
+from jaxcollapse.process import Process, Shortcut, applicable, for_kernel
 from jaxcollapse.xla.hardware import Hardware
 
 from . import placement, tiling
@@ -80,7 +80,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
         ]
         metric_set = request.metric_set.replace(averaged=reduce)
         splits = [
-            [split([*pair, metric_set]) for pair in zip(cell, own)]
+            [split([for_kernel(p, s), s, metric_set]) for p, s in zip(cell, own)]
             for cell, own in zip(zip(*sides), shortcuts)
         ]
         groups = _groups(splits)

@@ -170,6 +170,10 @@ class DirectRounds(Part, overridable=True):
         """How a whole tile gets through many such rounds."""
         return Shortcut()
 
+    def for_traced_n(self, loop: "Retraining") -> Self | None:
+        """The same rounds for a kernel that takes ``n`` as an argument; None if it sets a shape."""
+        return None
+
 
 def _owner(model: Model, method: str) -> type:
     """The class from which a model has a method."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.parts import REQUIRED, applies, behaves_as, converted, derived
+from jaxcollapse.parts import REQUIRED, applies, behaves_as, converted, derived, with_arguments
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
@@ -309,6 +309,16 @@ class Retraining(Process):
 
     def shortcut(self, rounds: int) -> Shortcut:
         return Shortcut() if self.direct is None else self.direct.shortcut(self)
+
+    def _for_kernel(self, shortcut: Shortcut) -> Self:
+        if self.direct is None or self.sizes.vary or not (direct := self.direct.for_traced_n(self)):
+            return self
+        return with_arguments(self, "n").replace(
+            direct=direct,
+            sizes=with_arguments(self.sizes, "first", "width"),
+            contamination=with_arguments(self.contamination, "pool"),
+            counts=self.counts and self.counts.for_traced_n(),
+        )
 
     def needs_float64(self, rounds: int) -> bool:
         n = Sizes.build(self.n, rounds, same_shape=True).width

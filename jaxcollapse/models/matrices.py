@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxcollapse.random.chisquare import chisquare, words_for
+from jaxcollapse.random.chisquare import chisquare, quantile, words_for
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import inverse_root, materialise
 from jaxcollapse.xla.lapack import one_at_a_time
@@ -76,10 +76,15 @@ class Dense:
     def normal(self, rng: Rng) -> Any:
         return rng.normal(self.d)
 
-    def wishart_root(self, df: Any, rng: Rng) -> Any:
-        """A root of the scatter of ``df`` standard normal vectors (Bartlett), singular or not."""
+    def wishart_root(self, df: Any, rng: Rng, many: bool = False) -> Any:
+        """A root of the scatter of ``df`` standard normal vectors (Bartlett), singular or not.
+
+        ``many`` vouches that a traced ``df`` is at least ``d + 7``, which makes it quicker.
+        """
         normals, left = rng.normal((self.d, self.d)), df - np.arange(self.d)
         below = jnp.where(left > 0, jnp.tril(normals, -1), 0)
+        if many:
+            return below + jnp.diag(jnp.sqrt(quantile(left, rng.normal(self.d))))
         return below + jnp.diag(jnp.sqrt(rng.chisquare(left, whole=True)))
 
     def inner(self, u: Any, v: Any) -> Array:
@@ -141,17 +146,18 @@ class Unrolled(Dense):
     def normal(self, rng: Rng) -> Any:
         return _scalars(rng.normal, self.d)
 
-    def wishart_root(self, df: Any, rng: Rng) -> Any:
+    def wishart_root(self, df: Any, rng: Rng, many: bool = False) -> Any:
         normals = iter(_scalars(rng.normal, self.d * (self.d + 1) // 2))
-        counts = [words_for(df - j) for j in range(self.d)]
+        counts = [0 if many else words_for(df - j) for j in range(self.d)]
         words = iter(_scalars(rng.bits, sum(counts)))
-        lengths = self.materialise(
-            [
-                square_root(chisquare(df - j, next(normals), [next(words) for _ in range(count)]))
-                for j, count in enumerate(counts)
-            ]
-        )
-        kept = [df > j for j in range(self.d)]
+
+        def square(j: int) -> Array:
+            if many:
+                return quantile(df - j, next(normals))
+            return chisquare(df - j, next(normals), [next(words) for _ in range(counts[j])])
+
+        lengths = self.materialise([square_root(square(j)) for j in range(self.d)])
+        kept = [many or df > j for j in range(self.d)]
         return self._lower(
             lambda i, j: lengths[j] if i == j else jnp.where(kept[j], next(normals), 0)
         )

@@ -50,14 +50,18 @@ def table(weights: np.ndarray) -> np.ndarray:
     return (thresholds * size + alias).astype(np.uint32)
 
 
-def column(word: Array, size: int) -> Array:
+def column(word: Array, size: Any) -> Array:
     """Which entry of the table a word looks up."""
-    return (word & np.uint32(size - 1)).astype(np.int32)
+    return (word & _mask(size)).astype(np.int32)
 
 
-def outcome(word: Array, entry: Array, size: int) -> Array:
+def outcome(word: Array, entry: Array, size: Any) -> Array:
     """The draw, from a word and the entry that it looked up."""
-    return column(jnp.where(word | np.uint32(size - 1) < entry, word, entry), size)
+    return column(jnp.where(word | _mask(size) < entry, word, entry), size)
+
+
+def _mask(size: Any) -> Any:
+    return (size - 1).astype(np.uint32) if isinstance(size, Array) else np.uint32(size - 1)
 
 
 def below(word: Array, count: Any) -> Array:

@@ -42,6 +42,17 @@ def chisquare(df: Any, normal: Array, words: Sequence[Array]) -> Array:
     return _either(jnp.asarray(df, float), normal, words)
 
 
+def takes_no_words(df: int) -> bool:
+    """Whether ``quantile`` alone serves from this many degrees on."""
+    return df >= _MANY
+
+
+@jax.jit
+def quantile(df: Array, normal: Array) -> Array:
+    """The chi-square with the same rank as a normal."""
+    return _quantile(df.astype(float), normal)
+
+
 @jax.jit
 def _either(df: Array, normal: Array, words: Sequence[Array]) -> Array:
     few = jnp.where(df == jnp.floor(df), _add_up(df, normal, words), np.nan)

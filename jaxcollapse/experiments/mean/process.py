@@ -17,7 +17,7 @@ from jaxcollapse.loop.weightings.base import one_gain
 from jaxcollapse.loop.weightings.gains import Harmonic
 from jaxcollapse.loop.workflows import gains_on_host
 from jaxcollapse.models import covariance
-from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived
+from jaxcollapse.parts import REQUIRED, behaves_as, converted, derived, with_arguments
 from jaxcollapse.process import Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
@@ -160,7 +160,8 @@ class MeanEstimation(Process):
 
     def draw_noise(self, rng: Rng) -> Array:
         """One round's ``U_t``, in the state's coordinates."""
-        noise = self.noise.average(rng, self.n or 1, () if self.d == 1 else (self.d,))
+        n = 1 if self.n is None else self.n
+        noise = self.noise.average(rng, n, () if self.d == 1 else (self.d,))
         return noise if self.weighting.linear else self._to_real(noise)
 
     def start(self, rng: Rng) -> MeanState:
@@ -253,6 +254,14 @@ class MeanEstimation(Process):
             if self.d == 1:
                 return WindowRing()
         return Shortcut()
+
+    def _for_kernel(self, shortcut: Shortcut) -> Self:
+        if self.n is None or not behaves_as(self.noise, noises.Gaussian):
+            return self
+        return with_arguments(self, "n").replace(
+            contamination=with_arguments(self.contamination, "pool"),
+            mixing=self.mixing and self.mixing.for_traced_n(),
+        )
 
     def _contamination(self) -> Contamination:
         pool = self.n if self.origins == "fixed" else None

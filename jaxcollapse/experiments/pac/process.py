@@ -9,7 +9,15 @@ from jax import Array
 from jaxcollapse import checks
 from jaxcollapse.loop import schedules
 from jaxcollapse.loop.contamination import Contamination, is_traced
-from jaxcollapse.parts import REQUIRED, applies, behaves_as, converted, derived, overrides
+from jaxcollapse.parts import (
+    REQUIRED,
+    applies,
+    behaves_as,
+    converted,
+    derived,
+    overrides,
+    with_arguments,
+)
 from jaxcollapse.process import Guide, Metric, Process, Shortcut
 from jaxcollapse.random.rng import Rng
 
@@ -174,6 +182,12 @@ class RecursiveLearning(Process):
         if not self._may_skip():
             return shortcuts.plain(self.problem, self.ties)
         return shortcuts.choose(self.problem, self.learner, self._setting(rounds))
+
+    def _for_kernel(self, shortcut: Shortcut) -> Self:
+        if shortcuts.has_own_n(shortcut):  # It needs only the shapes of a state, and never steps.
+            return self.replace(n=1)
+        tallied = shortcuts.tallies(self.problem) and not self.with_empirical
+        return with_arguments(self, "n") if tallied else self
 
     @property
     def _space(self) -> Any:

@@ -4,7 +4,7 @@ Independent examples from a law have multinomial counts, and the fit depends on 
 Bernoulli origins that law is the mixture of the truth and the last fit.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -76,6 +76,9 @@ class Counts(subsample.Subsampling):
         if loop.kind == "replace":  # Between stops it holds only the examples.
             return WrightFisher(max(loop.n, size // 4))
         return Urn(size, loop.kind == "accumulate")
+
+    def for_traced_n(self, loop: Retraining) -> Self | None:
+        return self if type(self.shortcut(loop)) is Shortcut else None
 
     def truth(self, loop: Retraining, rng: Rng) -> Fit:
         return Fit(jnp.asarray(loop.model.truth().ravel()), jnp.zeros(loop.n, np.int32))

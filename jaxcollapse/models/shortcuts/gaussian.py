@@ -8,7 +8,7 @@ done where the truth is a standard normal.
 """
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,7 @@ from jaxcollapse.models import matrices
 from jaxcollapse.models.matrices import added, scaled, square_root
 from jaxcollapse.parts import Part, applies
 from jaxcollapse.process import Shortcut
+from jaxcollapse.random.chisquare import takes_no_words
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.fusion import inverse_root
 
@@ -62,6 +63,7 @@ class Wishart(subsample.Subsampling):
         forgets: Whether the workflow is ``replace``.
         keeps_root: Whether the fit's ``spread`` is a root.
         overlaps: Whether the fit needs its ``overlap``, since that changes between rounds.
+        many: Whether ``n`` is traced, and known to be large enough for the quick Wishart draw.
     """
 
     variances: np.ndarray
@@ -70,6 +72,7 @@ class Wishart(subsample.Subsampling):
     forgets: bool
     keeps_root: bool
     overlaps: bool
+    many: bool = False
 
     @property
     def _algebra(self) -> matrices.Dense:
@@ -78,13 +81,13 @@ class Wishart(subsample.Subsampling):
     def first(self, loop: Retraining, rng: Rng) -> Fit:
         m, n = self._algebra, loop.sizes.first
         mean = scaled(n**-0.5, m.normal(rng))
-        root = scaled(n**-0.5, m.wishart_root(n - 1, rng))
+        root = scaled(n**-0.5, m.wishart_root(n - 1, rng, self.many))
         mean, spread = m.materialise((mean, root if self.keeps_root else m.square(root)))
         return self._of_one_round(mean, spread, n)
 
     def update(self, loop: Retraining, fit: Fit, gain: Array, rng: Rng) -> Fit:
         m, n = self._algebra, loop.sizes.at(rng.round)
-        n = n.astype(float) if loop.sizes.vary else n
+        n = n.astype(float) if isinstance(n, Array) else n
         noise = m.normal(rng)
         natural = drawing.natural_count(loop, rng)
         synthetic = n - natural
@@ -94,7 +97,7 @@ class Wishart(subsample.Subsampling):
         size = growth * square_root(self._correction(loop, fit))
         if (factor := covariance_factor(loop)) is not None:
             size *= square_root(factor)
-        drawn = m.product(root, m.wishart_root(synthetic - 1, rng))
+        drawn = m.product(root, m.wishart_root(synthetic - 1, rng, self.many and not loop.mixed))
         offset = scaled(size, m.apply(root, noise))
         if self.keeps_root:
             mean = added(fit.mean, scaled(unit * n**-0.5, offset))
@@ -166,6 +169,10 @@ class Wishart(subsample.Subsampling):
         if self._algebra.d == 1 and not loop.mixed:
             return Shortcut()
         return OneByOne(self.numbers(loop, 0))
+
+    def for_traced_n(self, loop: Retraining) -> Self | None:
+        """A small ``n`` sets how many words the Wishart draw takes."""
+        return self.replace(many=True) if takes_no_words(loop.n - len(self.variances)) else None
 
     def numbers(self, loop: Retraining, stored: int) -> int:
         return self._algebra.d * (2 * self._algebra.d + stored // 8)

@@ -5,7 +5,7 @@ With Bernoulli origins the examples are independent, with the distribution funct
 k-th smallest of ``n`` uniforms: the sum of ``k`` exponentials over that of ``n + 1``.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 class Median(DirectRounds):
     """For normal noise. The fit is the error in units of ``sqrt(2) sigma``, where F is erf."""
 
+    odd: bool  # Whether n is.
+
     def first(self, loop: Retraining, rng: Rng) -> Array:
-        return erfinv(jnp.stack(_levels(loop.n, rng))).mean()
+        return erfinv(jnp.stack(self._levels(loop.n, rng))).mean()
 
     def update(self, loop: Retraining, fit: Array, gain: Array, rng: Rng) -> Array:
         if not loop.mixed:
@@ -41,22 +43,25 @@ class Median(DirectRounds):
             start = erfinv(level) + fit / 2, jnp.abs(fit) / 4
             return lax.fori_loop(0, jnp.finfo(fit.dtype).nmant, halve, start)[0]
 
-        return jnp.stack([inverse(level) for level in _levels(loop.n, rng)]).mean()
+        return jnp.stack([inverse(level) for level in self._levels(loop.n, rng)]).mean()
 
     def params(self, loop: Retraining, fit: Array) -> Array:
         model: Any = loop.model
         return model.mu + 2**0.5 * model.sigma * fit
 
+    def for_traced_n(self, loop: Retraining) -> Self:
+        return self
 
-def _levels(n: int, rng: Rng) -> list[Array]:
-    """The middle one or two of ``n`` uniforms on (-1, 1)."""
-    below, above = (rng.chisquare(n + n % 2) for _ in range(2))
-    gaps: list[Any] = [0] if n % 2 else [(gap := 2 * rng.exponential()), -gap]
-    return [(below - above + gap) / (below + above + abs(gap)) for gap in gaps]
+    def _levels(self, n: Any, rng: Rng) -> list[Array]:
+        """The middle one or two of ``n`` uniforms on (-1, 1)."""
+        below, above = (rng.chisquare(n + self.odd) for _ in range(2))
+        gaps: list[Any] = [0] if self.odd else [(gap := 2 * rng.exponential()), -gap]
+        return [(below - above + gap) / (below + above + abs(gap)) for gap in gaps]
 
 
 def choose(model: "Location", loop: Retraining) -> DirectRounds | None:
     """Bisection has no useful derivative, so a traced field plays the plain step."""
     plain = loop.only("schedule") and loop.kind == "replace" and loop.n >= 10
     fitting = model.estimator == "median" and model.noise == "normal"
-    return Median() if plain and fitting and not is_traced(model, loop.contamination) else None
+    suits = plain and fitting and not is_traced(model, loop.contamination)
+    return Median(odd=loop.n % 2 == 1) if suits else None

@@ -7,7 +7,7 @@ covariates or the noise, so all this is done for a truth of 0 and unit variances
 design with mixed origins needs its rows, since it matters which of them get natural labels.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +22,7 @@ from jaxcollapse.loop.workflows import blend
 from jaxcollapse.models import matrices
 from jaxcollapse.models.matrices import added, scaled
 from jaxcollapse.process import Shortcut
+from jaxcollapse.random.chisquare import takes_no_words
 from jaxcollapse.random.rng import Rng
 from jaxcollapse.xla.lapack import one_at_a_time
 
@@ -59,6 +60,7 @@ def _least_squares(system: Array) -> Array:
 class LeastSquares(subsample.Subsampling):
     d: int
     fixed: bool  # Whether the design is.
+    many: bool = False  # Whether n is traced, and known to be large enough for the quick draw.
 
     @property
     def _algebra(self) -> matrices.Dense:
@@ -71,7 +73,7 @@ class LeastSquares(subsample.Subsampling):
             design = rng.normal((self.d, loop.n))
             root = m.cholesky(m.pack(jnp.dot(design, design.T)))
         else:
-            root = m.wishart_root(loop.sizes.first, rng)
+            root = m.wishart_root(loop.sizes.first, rng, self.many)
         error = m.solve(root, noise, transposed=True)
         return Fit(error, m.materialise(root if self.fixed else m.square(root)), design)
 
@@ -81,7 +83,8 @@ class LeastSquares(subsample.Subsampling):
         noise = m.normal(rng)
         if not self.fixed:
             natural = drawing.natural_count(loop, rng)
-            drawn = m.wishart_root(loop.sizes.at(rng.round) - natural, rng)
+            synthetic = loop.sizes.at(rng.round) - natural
+            drawn = m.wishart_root(synthetic, rng, self.many and not loop.mixed)
             gram, pull = m.square(drawn), m.apply(drawn, noise)
             if loop.mixed:
                 drawn = m.wishart_root(natural, rng)
@@ -137,6 +140,10 @@ class LeastSquares(subsample.Subsampling):
 
     def shortcut(self, loop: Retraining) -> Shortcut:
         return OneByOne(self.numbers(loop, 0) if self.fixed and loop.mixed else 2 * self.d**2)
+
+    def for_traced_n(self, loop: Retraining) -> Self | None:
+        sets_shape = (self.fixed and loop.mixed) or not takes_no_words(loop.n + 1 - self.d)
+        return None if sets_shape else self.replace(many=True)
 
     def numbers(self, loop: Retraining, stored: int) -> int:
         return self.d * loop.n * (1 + stored // loop.n // 8)

@@ -48,7 +48,7 @@ class PoolChain(Shortcut):
             def one_pass(index: Array, y: Array) -> Array:
                 for k in (index * _PASS + i for i in range(_PASS)):
                     word = draws[-1][k]
-                    entry = table.at[alias.column(word, len(table))].get(mode="promise_in_bounds")
+                    entry = table.at[alias.column(word, origins.size)].get(mode="promise_in_bounds")
                     natural = origins.count(word[:, None], entry)
                     y += gains[k] * innovation(y, natural, noise[k][:, None])
                 return y

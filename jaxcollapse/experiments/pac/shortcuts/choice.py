@@ -50,6 +50,15 @@ def plain(problem: Any, ties: str) -> Shortcut:
     return PreferCpu() if ties == "random" and isinstance(problem, OnThreePoints) else Shortcut()
 
 
+def has_own_n(shortcut: Shortcut) -> bool:
+    return isinstance(shortcut, ShrinkingWindow | LazyErm)
+
+
+def tallies(problem: Any) -> bool:
+    """Whether a batch counts the examples at each point, so that ``n`` sets no shape."""
+    return isinstance(problem, FiniteClass | OnThreePoints) and not problem.domain.listed
+
+
 def stored(problem: Any, learner: Any, setting: Setting) -> int | None:
     """How many examples the shortcut stores, if it is the one that draws few on thresholds."""
     if isinstance(problem, Threshold) and isinstance(learner, Erm | Certified):

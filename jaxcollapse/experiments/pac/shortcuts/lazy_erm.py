@@ -51,6 +51,7 @@ class LazyErm(Lookahead):
         wrong: The class's rows for each point's true label, then for the other, then none.
     """
 
+    n: np.ndarray
     safe_lead: float
     certified: bool
     rivals: np.ndarray
@@ -67,11 +68,12 @@ class LazyErm(Lookahead):
         alpha = setting.alpha
         lead = np.inf if certified and alpha < 1 else escape_height(alpha, problem.size())
         tables = _tables(problem.rows, problem.weights, problem.domain.labels, problem.space.wrong)
-        return cls(32, np.array(setting.rounds), float(lead), certified, *tables)
+        rounds, n = np.array(setting.rounds), np.array(setting.n)
+        return cls(32, rounds, n, float(lead), certified, *tables)
 
     def begin(self, process: Any, rng: Rng) -> _Run:
         """Start at a hypothesis that is never wrong, with all of round 0's examples deferred."""
-        n, zero = jnp.int32(process.n), jnp.int32(0)
+        n, zero = jnp.int32(self.n), jnp.int32(0)
         return _Run(jnp.int32(jnp.argmin(process.problem.losses[:-3])), zero, n, n, n, zero)
 
     def scratch(self, process: Any) -> Array:
@@ -79,7 +81,7 @@ class LazyErm(Lookahead):
 
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Array, rng: Rng) -> Event:
         model, base, position, deadline, deferred, chunks = state
-        problem, space, n = process.problem, process.problem.space, process.n
+        problem, space, n = process.problem, process.problem.space, jnp.int32(self.n)
         remaining, longest = self.rounds + 1 - base, NEVER // n - 1
         horizon = n * jnp.minimum(remaining, longest)
         size, none = len(self.tables) // (2 * space.size), len(self.wrong) - 1

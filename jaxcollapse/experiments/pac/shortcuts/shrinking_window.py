@@ -44,6 +44,7 @@ class _Run(NamedTuple):
 class ShrinkingWindow(Lookahead):
     """``safe_lead`` is the lead that drops the thresholds behind it."""
 
+    n: np.ndarray
     safe_lead: float
     certified: bool
 
@@ -52,7 +53,7 @@ class ShrinkingWindow(Lookahead):
         alpha = setting.alpha
         # A certain label overturns any lead, and needs only one natural example.
         lead = math.inf if certified and alpha < 1 else escape_height(alpha, MAX_STORED)
-        return cls(64, np.array(setting.rounds), lead, certified)
+        return cls(64, np.array(setting.rounds), np.array(setting.n), lead, certified)
 
     @staticmethod
     def capacity(setting: Setting, certified: bool) -> int:
@@ -64,11 +65,11 @@ class ShrinkingWindow(Lookahead):
 
     def begin(self, process: Any, rng: Rng) -> _Run:
         """The points of round 0 that are nearest to the truth: above it, and then below."""
-        n, line = process.n, process.problem.space
+        n, line = self.n.astype(float), process.problem.space
         first, second = rng.exponential(2)
         above = -jnp.expm1(-first / n)
         high = jnp.minimum(above, line.high)
-        others = jnp.where(above < line.high, n - 1.0, n)
+        others = jnp.where(above < line.high, n - 1, n)
         low = jnp.maximum((1 - high) * jnp.expm1(-second / others), line.low)
         return _Run(low, high, jnp.int32(0), jnp.full_like(low, n - 1), low, jnp.int32(0))
 
@@ -76,7 +77,7 @@ class ShrinkingWindow(Lookahead):
         return process.problem.space.evidence()
 
     def event(self, process: Any, lane: Lane, state: _Run, scratch: Tree, rng: Rng) -> Event:
-        (low, high, round, slot, model, unknown), n, ties = state, process.n, process.ties
+        (low, high, round, slot, model, unknown), n, ties = state, self.n, process.ties
         tree = scratch.restart(lane.fresh, low, high, ties)
         wait, place, origin = rng.bits(3)
         gap = skipping.gap(transforms.exponential(wait), skipping.scale(high - low))

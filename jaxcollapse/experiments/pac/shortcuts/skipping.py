@@ -29,7 +29,7 @@ def whole(count: Array) -> Array:
     return jnp.minimum(count, NEVER - 1).astype(np.int32)
 
 
-def locate(slot: Array, n: int) -> tuple[Array, Array]:
+def locate(slot: Array, n: Any) -> tuple[Array, Array]:
     """How many rounds of ``n`` examples lie before a slot, and its place in its own round."""
     rounds = jnp.floor((slot + 0.5) / n)
     return whole(rounds), jnp.clip(slot - rounds * n, 0, n - 1)
