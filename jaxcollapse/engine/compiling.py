@@ -26,9 +26,9 @@ class Compiled:
     rounds_per_call: float = 0
 
     @property
-    def carry(self) -> list[Any]:
-        """The shapes and types of the carries."""
-        return self.run.args_info[0][2]
+    def buffers(self) -> tuple[Any, Any]:
+        """The shapes and types of what a call overwrites: the carries and the reports."""
+        return self.run.args_info[0][2:]
 
 
 def shapes_of(arguments: Sides) -> tuple:
@@ -55,14 +55,14 @@ def trace(kernel: Kernel, device: Any, shapes: tuple) -> jax.stages.Traced:
     program, carries = kernel.program(arguments)
     leaves, layout = jax.tree.flatten(carries)
 
-    def run(arguments: Sides, call: jax.Array, leaves: list) -> tuple[list, Any]:
-        carries, reports = program(arguments, call, jax.tree.unflatten(layout, leaves))
+    def run(arguments: Sides, call: jax.Array, leaves: list, reports: Any) -> tuple[list, Any]:
+        carries, reports = program(arguments, call, jax.tree.unflatten(layout, leaves), reports)
         return jax.tree.leaves(carries), reports
 
     sharding = jax.sharding.make_single_device_sharding(device)
     # Without its unused arguments, a program's text would not say which ones it reads.
-    jitted = jax.jit(run, in_shardings=sharding, donate_argnums=2, keep_unused=True)
-    return jitted.trace(arguments, kernel.call, leaves)
+    jitted = jax.jit(run, in_shardings=sharding, donate_argnums=(2, 3), keep_unused=True)
+    return jitted.trace(arguments, kernel.call, leaves, kernel.reports)
 
 
 @lru_cache(maxsize=64)

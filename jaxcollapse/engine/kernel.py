@@ -103,15 +103,31 @@ class Kernel:
         """The shape of a packed ``KernelCall``."""
         return jax.ShapeDtypeStruct((7 + self.capacity,), np.uint32)
 
+    @property
+    def reports(self) -> dict[str, jax.ShapeDtypeStruct]:
+        """The shape and type of the array that holds each metric's reports."""
+
+        def like(metric: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+            last = SUMMARY_SIZE if self.reduce else self.seeds
+            dtype = jnp.result_type(float) if self.reduce or self.traces[1:] else metric.dtype
+            return jax.ShapeDtypeStruct((self.capacity, self.cells, *metric.shape, last), dtype)
+
+        return jax.tree.map(like, self.metrics | self.faults)
+
     def program(self, arguments: Sides) -> tuple[Callable[..., Any], Any]:
-        """``run(arguments, call, carries)``, and the shapes and types of the carries."""
+        """``run(arguments, call, carries, reports)``, and the shapes and types of the carries.
+
+        It overwrites and returns the last two, so that a call need not allocate them.
+        """
         # Jitted, so that the one trace serves both.
         start = jax.jit(lambda *tile: [side.start() for side in self._sides(*tile)], inline=True)
         with compiler.tracing_for(self.platform.name):
             carries = start.eval_shape(arguments, self.call, jax.ShapeDtypeStruct((), np.int32))
         return partial(self._run, start), carries
 
-    def _run(self, start: Callable, arguments: Sides, call: Array, carries: Any) -> tuple[Any, Any]:
+    def _run(
+        self, start: Callable, arguments: Sides, call: Array, carries: Any, reports: Any
+    ) -> tuple[Any, Any]:
         """The last tile's carries, and each metric's reports by tile, then by recorded round."""
         runs, after, count = call[4:7].astype(np.int32)
         record = call[7:].astype(np.int32)
@@ -146,13 +162,6 @@ class Kernel:
             fill = partial(histogram.fold, rounds, used, self.capacity, from_counts)
             return carries, cond_in_place(skipped > 0, fill, reports)
 
-        def blank(metric: jax.ShapeDtypeStruct) -> Array:
-            shape = self.capacity, self.cells, *metric.shape
-            if self.reduce:
-                return jnp.zeros((*shape, SUMMARY_SIZE), float)
-            return jnp.zeros((*shape, self.seeds), float if self.traces[1:] else metric.dtype)
-
-        reports = jax.tree.map(blank, self.metrics | self.faults)
         with compiler.tracing_for(self.platform.name):
             return lax.fori_loop(np.int32(0), -(-runs // self.seeds), one_tile, (carries, reports))
 

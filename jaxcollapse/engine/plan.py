@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -59,7 +59,9 @@ class Plan(NamedTuple):
         updates = kernel.seeds * (kernel.cells + 16) * (int(record[-1]) + 32)
         by_work = _TASK_UPDATES * kernel.platform.scale // updates
         by_memory = _TASK_REPORTS // max(chunk_columns(c) * len(record) for c in self.chunks)
-        by_balance = min(seeds // (workers * 4), _TASK_SEEDS) // kernel.seeds
+        alike = min(Counter(chunk.kernel for chunk in self.chunks).values())
+        batches = workers * math.ceil(4 / alike)  # Each worker gets four tasks of each kernel.
+        by_balance = min(seeds // batches, _TASK_SEEDS) // kernel.seeds
         return kernel.seeds * max(1, min(by_work, by_memory, by_balance))
 
 

@@ -105,7 +105,7 @@ class Workers:
             return self._compiled[pair]
 
     def _load(self, index: int) -> _Program:
-        """Compile if need be, and give this thread a carry of the right shape to overwrite."""
+        """Compile if need be, and give this thread buffers of the right shapes to overwrite."""
         chunk, device = self._plan.chunks[index], self._local.device
         with self._loading[chunk.kernel, device]:
             if (index, device) not in self._programs:
@@ -113,8 +113,8 @@ class Workers:
                 self._programs[index, device] = _Program(self._compile(chunk), arguments)
             program = self._programs[index, device]
             if self._local.kernel != chunk.kernel:
-                self._local.kernel, self._local.carry = chunk.kernel, None  # Frees the last one.
-                self._local.carry = hardware.zeros(program.compiled.carry, device)
+                self._local.kernel, self._local.buffers = chunk.kernel, None  # Frees the last.
+                self._local.buffers = hardware.zeros(program.compiled.buffers, device)
             program.compiled.rounds_per_call = program.compiled.rounds_per_call or self._time(
                 program, chunk
             )
@@ -132,11 +132,13 @@ class Workers:
     def _call(self, program: _Program, chunk: Chunk, call: KernelCall) -> tuple[Reports, float]:
         if self._stopped.is_set():
             raise CancelledError
-        started = time.perf_counter()
-        self._local.carry, reports = program.compiled.run(
-            program.arguments, call.pack(chunk.kernel.capacity), self._local.carry
+        started, kernel = time.perf_counter(), chunk.kernel
+        _, reports = self._local.buffers = program.compiled.run(
+            program.arguments, call.pack(kernel.capacity), *self._local.buffers
         )
-        return {k: np.asarray(v) for k, v in reports.items()}, time.perf_counter() - started
+        reports = {name: np.asarray(x) for name, x in reports.items()}  # This waits for them.
+        seconds, shape = time.perf_counter() - started, (-(-call.runs // kernel.seeds), len(call.record))
+        return {name: _by_tile(x, *shape, chunk) for name, x in reports.items()}, seconds
 
     def _run(self, task: Task) -> Reports:
         with self._plan.request.precision():
@@ -176,7 +178,7 @@ class Workers:
                 program.rounds_per_call = limit
 
             if count:
-                parts.append({k: _by_tile(v, tiles, count, chunk) for k, v in reports.items()})
+                parts.append(reports)
             t, record = t + rounds, record[count:]
             with self._lock:
                 self.done += len(seeds) * rounds
@@ -184,6 +186,7 @@ class Workers:
 
 
 def _by_tile(reports: np.ndarray, tiles: int, rounds: int, chunk: Chunk) -> np.ndarray:
+    """A copy, since the next call overwrites them."""
     used = reports[: tiles * rounds, : len(chunk.cells)]
     return used.reshape(tiles, rounds, *used.shape[1:]).copy()
 

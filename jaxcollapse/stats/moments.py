@@ -101,7 +101,9 @@ def from_summaries(summaries: np.ndarray, runs: np.ndarray, first_seed: int = 0)
         sizes = np.take_along_axis(sizes, places, -1)
         totals = np.take_along_axis(totals, places.reshape(*weights.shape, GROUPS), -1)
     scaled = totals if (scale == 1).all() else totals * scale[..., None]
-    groups = scaled.sum(0, dtype=float) + np.tensordot(centre, sizes, (0, 0))
+    # Not a matrix product, after which BLAS's idle threads would spin on the kernels' cores.
+    from_centres = np.einsum("t...,tg->g...", centre, sizes)
+    groups = scaled.sum(0, dtype=float) + np.moveaxis(from_centres, 0, -1)
     return Moments(
         count,
         mean,

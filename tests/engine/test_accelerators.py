@@ -59,7 +59,7 @@ def test_kernels_lower_for_accelerators_in_float32(case, monkeypatch):
     call = np.zeros(7 + chunk.kernel.capacity, np.uint32)
     layouts = jax.export.DisabledSafetyCheck.custom_call("LayoutConstraint")  # Nothing is stored.
     export = jax.export.export(jax.jit(run), platforms=["cuda", "tpu"], disabled_checks=[layouts])
-    text = export(chunk.arguments, call, carry).mlir_module()
+    text = export(chunk.arguments, call, carry, chunk.kernel.reports).mlir_module()
     assert "f64" not in text and "callback" not in text
     assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
 

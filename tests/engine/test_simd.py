@@ -57,6 +57,8 @@ def reading(x, a, i):
         [
             lax.dynamic_slice(a, (i[0], np.int32(1)), (2, 3)),
             jnp.searchsorted(np.linspace(-2, 2, 21), x),
+            jnp.searchsorted(np.linspace(-2, 2, 99), x),
+            jnp.searchsorted(jnp.sort(x.round()), x.at[0].set(np.nan).round(), side="right"),
         ],
         [x[i.astype(np.uint8)], jnp.roll(x, i[1]), jnp.diagonal(a)],
     )

@@ -20,6 +20,7 @@ LARGEST_MATRIX = 16
 """Larger ones are factorised sooner by LAPACK."""
 
 _MOST_TERMS = 2**20  # In a product, whose partial sums are stored.
+_MOST_COMPARED = 64
 _ONE_BLOCK = 32  # A cumulative sum of no more terms is not split into blocks.
 _NUMBERS = tuple(map(np.dtype, ("bool", "int32", "uint32", "int64", "float32", "float64")))
 
@@ -27,12 +28,22 @@ _NUMBERS = tuple(map(np.dtype, ("bool", "int32", "uint32", "int64", "float32", "
 def rewrite(equation: Any, batched: Sequence[bool]) -> Callable | None:
     """A function that stands for an equation, if one is quicker."""
     if equation.primitive.name == cost.HIGH_LEVEL:
-        return cost.expansion(equation)
+        return _short_search(equation) or cost.expansion(equation)
     if equation.primitive.name not in _REPLACEMENTS:
         return None
     function, suits = _REPLACEMENTS[equation.primitive.name]
     inputs = [x.aval for x in equation.invars]
     return partial(function, **equation.params) if suits(inputs, equation.params, batched) else None
+
+
+def _short_search(equation: Any) -> Callable | None:
+    """``searchsorted`` in a short table, by comparing with all of it: a bisection reads entries."""
+    search, table = equation.params.get("_prim"), equation.invars[0].aval
+    bisects = type(search).__name__ == "SearchSorted" and search.method.startswith("scan")
+    if bisects and table.ndim == 1 and table.size <= _MOST_COMPARED:
+        compared = partial(jnp.searchsorted, side=search.side, method="compare_all")
+        return lambda *x: compared(*x).astype(equation.outvars[0].aval.dtype)
+    return None
 
 
 def _numbers(inputs: list[Any], *_: Any) -> bool:
