@@ -17,7 +17,7 @@ def show(value: Any) -> str:
 
 
 def is_number(value: Any) -> bool:
-    return type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return type(value) in (float, int) or (isinstance(value, Real) and not isinstance(value, bool))
 
 
 def is_traced(value: Any) -> bool:
@@ -47,6 +47,8 @@ def fraction(name: str, value: Any) -> float:
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
     """A whole number in ``[low, high]``; ``1e5`` counts as one."""
+    if type(value) is int and low <= value <= high:
+        return value
     if is_traced(value):
         raise TypeError(f"{name} cannot be traced by jit, vmap or grad. Give a plain integer.")
     if not is_number(value) or not (isinstance(value, Integral) or float(value).is_integer()):

@@ -7,7 +7,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import jax
@@ -127,8 +127,7 @@ def takes(field: dataclasses.Field, kind: type) -> bool:
 def coerce(field: dataclasses.Field, value: Any) -> Any:
     """Give a value the type of its annotation, which decides how kernels receive it."""
     name, kinds = field.name, field.metadata.get("kinds", frozenset())
-    ready = type(value) in kinds and kinds <= _PLAIN and "convert" not in field.metadata
-    if ready or value is REQUIRED:
+    if value is REQUIRED or (_is_ready(kinds, type(value)) and "convert" not in field.metadata):
         return value
     if checks.is_traced(value):
         return _traced(field, value)
@@ -149,6 +148,15 @@ def coerce(field: dataclasses.Field, value: Any) -> Any:
     if kinds == {bool} and not (isinstance(value, int | float) and value in (0, 1)):
         raise TypeError(f"{name} must be True or False, got {checks.show(value)}.")
     return value
+
+
+@lru_cache(maxsize=1024)
+def _is_ready(kinds: frozenset[Any], kind: type) -> bool:
+    """Whether ``coerce`` would leave every value of a type alone. A sweep asks for each cell."""
+    if np.ndarray in kinds:
+        return kind is type(None)
+    is_part = hasattr(kind, "__fields__") and not kinds & {float, int, bool}
+    return is_part or (kind in _PLAIN and (kind in kinds or kinds == {Any}))
 
 
 def _traced(field: dataclasses.Field, value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
@@ -113,7 +113,7 @@ def check_one(part: Part) -> None:
 
 def nested(part: Part) -> Iterator[Part]:
     """The parts directly inside a part: in its fields, derived ones too, or in containers there."""
-    for value in vars(part).values():
+    for value in list(vars(part).values()):
         if isinstance(value, Part):
             yield value
         elif isinstance(value, _CONTAINERS) and value is not vars(part).get(_LAYOUT):
@@ -126,7 +126,7 @@ def _is_part(value: Any) -> bool:
 
 # The pytree. Each attribute is a child, is static, or is a container with some of both.
 
-_LAYOUT = "_pytree_layout"
+_LAYOUT, _BUILT_IN = "_pytree_layout", "_all_built_in"  # Notes that an instance keeps.
 _CHILD, _STATIC = "child", "static"
 _CONTAINERS = tuple, list, dict
 _LEAVES, _PLAIN = (float, np.ndarray, Part, PerCell), (int, str, type(None))
@@ -134,12 +134,13 @@ _LEAVES, _PLAIN = (float, np.ndarray, Part, PerCell), (int, str, type(None))
 
 def attributes(part: Part) -> dict[str, Any]:
     """What an instance holds, but for caches that a copy must work out afresh."""
-    cls, fields = type(part), part.__fields__
-    if vars(part).keys() <= fields.keys():
-        return vars(part).copy()
+    cls, fields, held = type(part), part.__fields__, vars(part).copy()
+    held.pop(_BUILT_IN, None)
+    if held.keys() <= fields.keys():
+        return held
     return {
         name: value
-        for name, value in vars(part).items()
+        for name, value in held.items()
         if name in fields
         or (name != _LAYOUT and not isinstance(getattr(cls, name, None), cached_property))
     }
@@ -151,11 +152,17 @@ def _is_child(value: Any) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
 
 
+@lru_cache(maxsize=256)
+def _role(kind: type) -> str | None:
+    """That of all values of a type, if the type settles it."""
+    return _STATIC if issubclass(kind, _PLAIN) else _CHILD if issubclass(kind, _LEAVES) else None
+
+
 def _layout(name: str, value: Any) -> tuple[str, Any]:
     """Static values go with their types, since 1 and True are equal."""
-    if isinstance(value, _PLAIN):
+    if (role := _role(type(value))) is _STATIC:
         return _STATIC, (type(value), value)
-    if _is_child(value):
+    if role or _is_child(value):
         return _CHILD, None
     leaves, treedef = jax.tree.flatten(value, _is_child)
     if _hashable(value) and all(isinstance(x, float) or not _is_child(x) for x in leaves):
@@ -178,15 +185,15 @@ def _hashable(value: Any) -> bool:
 
 def _flatten(part: Part) -> tuple[list[Any], Any]:
     # JAX rebuilds pytrees around placeholders, whose types no longer say which are children.
-    layout = vars(part).get(_LAYOUT) or tuple(
-        (name, *_layout(name, value)) for name, value in sorted(attributes(part).items())
+    held, children = vars(part), []
+    layout = held.get(_LAYOUT) or tuple(
+        [(name, *_layout(name, held[name])) for name in sorted(attributes(part))]
     )
-    children = []
     for name, kind, contents in layout:
         if kind == _CHILD:
-            children.append(vars(part)[name])
+            children.append(held[name])
         elif kind != _STATIC:
-            leaves = zip(contents[0].flatten_up_to(vars(part)[name]), contents[1])
+            leaves = zip(contents[0].flatten_up_to(held[name]), contents[1])
             children += [leaf for leaf, (role, _) in leaves if role == _CHILD]
     return children, layout
 
@@ -259,9 +266,9 @@ def behaves_as(part: Any, *classes: type[Part]) -> bool:
         allowed = base._overridable
         return allowed is True or overrides(part, base) <= set(allowed or ())
 
-    return any(
-        type(part) is base or (isinstance(part, base) and unchanged(base)) for base in classes
-    )
+    if type(part) in classes or not isinstance(part, classes):
+        return type(part) in classes
+    return any(isinstance(part, base) and unchanged(base) for base in classes)
 
 
 def applies(part: Part, method: str) -> bool:
@@ -281,7 +288,11 @@ def applies(part: Part, method: str) -> bool:
 
 def _all_builtin(part: Part) -> bool:
     """A quick answer for the usual case, since a sweep asks several times for each cell."""
-    return is_builtin(type(part)) and all(map(_all_builtin, nested(part)))
+    if (known := vars(part).get(_BUILT_IN)) is not None:
+        return known
+    if not is_builtin(type(part)):
+        return False
+    return vars(part).setdefault(_BUILT_IN, all(map(_all_builtin, nested(part))))
 
 
 def written_for(part: Part, method: str) -> type[Part]:

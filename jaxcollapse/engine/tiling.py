@@ -28,6 +28,7 @@ _TILE_DRAW_BYTES = 2**19
 _TILE_WORK_BYTES = 2**18
 
 _HEAVY_SEEDS = 64
+_MANY_CELLS = 32  # Only a state of one number runs with more.
 
 _FULL_SEEDS = 2**17  # Enough to keep an accelerator busy.
 _COPIES = 4  # Of each large array that an accelerator must have room for.
@@ -69,6 +70,8 @@ def choose(
     elif not platform.is_cpu and enough > max(2 * seeds / shares, _FULL_SEEDS):
         enough //= 4  # Several narrower tiles waste less than one that is half empty.
     most = min(platform.scale * _most_seeds(needs, width) for needs in sides)
+    if platform.is_cpu and width > _MANY_CELLS and seeds < 4 * most:
+        most //= 2  # The idle seeds of a last tile would cost more than twice the tiles do.
     return Shape(chunks, width, min(enough, most))
 
 
@@ -87,7 +90,7 @@ def _most_cells(needs: Needs) -> int:
             f"{MAX_RUN_BYTES / 2**20:g} MiB. Keep a smaller state."
         )
     # More cells share the cost of their draws, and four are worth a fuller cache.
-    most = CELL_COUNTS[-1] if needs.state_bytes == 4 else 32
+    most = CELL_COUNTS[-1] if needs.state_bytes == 4 else _MANY_CELLS
     most = min(most, max(4, 2**15 // max(needs.work_bytes, 1)))
     each = max(needs.state_bytes, needs.work_bytes)
     return max((n for n in CELL_COUNTS if n <= most and n * each <= 2**19), default=1)
@@ -98,7 +101,7 @@ def _most_seeds(needs: Needs, cells: int) -> int:
     if shape := needs.shortcut.tile_shape:  # It cannot know how many metrics a sweep adds.
         fitting = min(shape[1], MAX_RUN_BYTES / (4 * cells * needs.found.columns))
     else:
-        by_state = _TILE_STATE_BYTES / (min(cells, 32) * needs.state_bytes)
+        by_state = _TILE_STATE_BYTES / (min(cells, _MANY_CELLS) * needs.state_bytes)
         # Narrow tiles spend their time on overhead, which is worse than a fuller cache.
         by_state = max(by_state, min(256, 8 * by_state))
         by_work = _TILE_WORK_BYTES / max(cells * needs.work_bytes, 1)

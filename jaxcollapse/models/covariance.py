@@ -20,6 +20,7 @@ def dimension(claims: dict[str, int | None]) -> int:
     return checks.integer("d", next(iter(sizes.values()), 1), 1, MAX_DIMENSION)
 
 
+@by_contents
 def principal(covariance: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray | None]:
     """The variances, and the axes as columns unless they are the coordinate axes."""
     if covariance.shape not in ((), (d,), (d, d)):
@@ -42,9 +43,7 @@ def principal(covariance: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray | 
     return variances, axes
 
 
-@by_contents
 def _decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cached, since every cell of a sweep asks."""
     if (skew := np.abs(matrix - matrix.T)).max() > _ROUNDING * np.abs(matrix).max():
         i, j = np.unravel_index(skew.argmax(), skew.shape)
         raise ValueError(

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
+from jaxcollapse.cache import by_contents
 from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting, Space
 from jaxcollapse.parts import REQUIRED, derived
 from jaxcollapse.random.rng import Rng
@@ -112,10 +113,7 @@ class OnThreePoints(Problem):
     def prepare(self, setting: Setting, learner: Learner) -> Self:
         checks.integer("n", setting.n, 2, 10**8)
         rare = self.mass or 1 / setting.n
-        masses = np.array([(1 - rare) / 2, rare, (1 - rare) / 2])
-        domain = Domain.build(
-            masses, TRUTH & np.array(POINTS) > 0, setting.n, not self.realisable()
-        )
+        domain = _domain(rare, setting.n, not self.realisable())
         return self.replace(space=Midpoints(setting.ties), rare=np.array(rare), domain=domain)
 
     def sample(self, n: int, cuts: tuple[Array, ...], rng: Rng) -> Batch:
@@ -179,6 +177,12 @@ class Separators(OnThreePoints):
         if not positive and model not in _NEGATIVE:
             raise ValueError(f"model {model:#05b} is not a labelling that a separator can give.")
         return np.eye(1, self.d)[0] * (1 if positive else -1), model.bit_count() - 1.5
+
+
+@by_contents
+def _domain(rare: float, n: int, listed: bool) -> Domain:
+    masses = np.array([(1 - rare) / 2, rare, (1 - rare) / 2])
+    return Domain.build(masses, TRUTH & np.array(POINTS) > 0, n, listed)
 
 
 def sign(model: Array | int, point: int) -> Array:

@@ -76,7 +76,7 @@ class _Carry(NamedTuple):
 
 
 class RarePoint(Shortcut):
-    tile_shape: ClassVar[tuple[int, int]] = (64, 4096)
+    tile_shape: ClassVar[tuple[int, int]] = (128, 4096)
 
     log_odds: float
     mean_gap: np.ndarray
