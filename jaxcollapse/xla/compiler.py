@@ -13,8 +13,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "xla_cpu_multi_thread_eigen": False,
         # Code motion would lift the work out of cond_in_place, and adds many tiny kernels.
         # Hoisting takes a loop around other loops for a small one, and compiles it to slower code.
+        # JAX 0.10 would drop optimization barriers before it fuses.
         "xla_disable_hlo_passes": (
-            "cpu-parallel-task-assigner,while-loop-invariant-code-motion,small-while-loop-hoisting"
+            "cpu-parallel-task-assigner,while-loop-invariant-code-motion,small-while-loop-hoisting,"
+            "cse_barrier_expander"
         ),
         # Miscompiles a product followed by a sum in jaxlib 0.10.2: jax-ml/jax#39103.
         "xla_cpu_experimental_ynn_fusion_type": "",

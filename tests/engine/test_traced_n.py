@@ -44,9 +44,8 @@ def test_values_of_n_share_a_kernel(name):
 
 
 @pytest.mark.any_jax
-@pytest.mark.parametrize("name", ["pool", "gaussian", *[
-    pytest.param(name, marks=pytest.mark.slow) for name in SHARING if name not in ("pool", "gaussian")
-]])  # fmt: skip
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHARING)
 def test_runs_are_those_with_n_compiled_in(name, monkeypatch):
     process, n = SHARING[name]
     traced = jc.trajectories(process, n=n, rounds=12, seeds=32).sel(n=n[-1])
