@@ -3,6 +3,8 @@
 Times are also given as multiples of importing the libraries, which every such program must do.
 """
 
+import compileall
+import importlib.util
 import os
 import subprocess
 import sys
@@ -37,6 +39,8 @@ def seconds(arguments: list[str], folder: str) -> float:
 
 
 def main() -> None:
+    package = Path(importlib.util.find_spec("jaxcollapse").origin).parent
+    compileall.compile_dir(package, quiet=1)  # As installing a wheel does.
     imports = min(seconds(["-c", "import jax, xarray, scipy.special"], ".") for _ in range(5))
     print(f"Imports: {imports:.2f} s\n\n| Command | First ever | Again |\n| --- | --- | --- |")
     for name, arguments in COMMANDS.items():

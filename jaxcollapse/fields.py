@@ -127,7 +127,8 @@ def takes(field: dataclasses.Field, kind: type) -> bool:
 def coerce(field: dataclasses.Field, value: Any) -> Any:
     """Give a value the type of its annotation, which decides how kernels receive it."""
     name, kinds = field.name, field.metadata.get("kinds", frozenset())
-    if value is REQUIRED or (_is_ready(kinds, type(value)) and "convert" not in field.metadata):
+    kind: Any = type(value)
+    if value is REQUIRED or (_is_ready(kinds, kind) and "convert" not in field.metadata):
         return value
     if checks.is_traced(value):
         return _traced(field, value)

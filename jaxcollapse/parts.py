@@ -160,8 +160,9 @@ def _role(kind: type) -> str | None:
 
 def _layout(name: str, value: Any) -> tuple[str, Any]:
     """Static values go with their types, since 1 and True are equal."""
-    if (role := _role(type(value))) is _STATIC:
-        return _STATIC, (type(value), value)
+    kind: Any = type(value)
+    if (role := _role(kind)) is _STATIC:
+        return _STATIC, (kind, value)
     if role or _is_child(value):
         return _CHILD, None
     leaves, treedef = jax.tree.flatten(value, _is_child)

@@ -25,7 +25,7 @@ from .trace import TraceInfo
 _OUTPUT_VALUES = 2**20
 _MAX_REPORTS = 512
 _FUSED_OPERATIONS = 6  # A metric that takes more for each value is stored before it is reduced.
-_FEW_SEEDS = 512  # For these, an event histogram would not repay its compiling.
+_FEW_SEEDS, _FEW_RUNS = 2048, 2**16  # In such a tile an event histogram would not repay compiling.
 
 
 class KernelCall(NamedTuple):
@@ -184,7 +184,8 @@ class Kernel:
 
     def _switch(self, sides: list["_Side"], carries: Any) -> Switch | None:
         """Not on an accelerator, whose threads would all add to the same few counts."""
-        suits = self.reduce and len(sides) == 1 and self.platform.is_cpu and self.seeds > _FEW_SEEDS
+        small = self.seeds <= _FEW_SEEDS and self.cells * self.seeds <= _FEW_RUNS
+        suits = self.reduce and len(sides) == 1 and self.platform.is_cpu and not small
         return sides[0].shortcut.switch(carries[0], sides[0].tile) if suits else None
 
     @jax.named_scope("report")

@@ -94,7 +94,9 @@ def _skewed(reach: np.ndarray, room: np.ndarray, seen: np.ndarray) -> np.ndarray
     so far as the sample is lopsided.
     """
     lopsided = np.fmax(1 - seen[::-1] / seen, 0)
-    c = np.fmax(reach / room[::-1], lopsided * reach / seen[::-1])
+    by_limit: np.ndarray = reach / room[::-1]
+    by_extreme: np.ndarray = lopsided * reach / seen[::-1]
+    c = np.fmax(by_limit, by_extreme)
     return reach * (1 + np.where(np.isfinite(c), c + 2 * c * c, 0))
 
 
@@ -119,7 +121,9 @@ def _observed_tail(moments: Moments, sizes: np.ndarray, seen: np.ndarray) -> np.
     runs, width = max(moments.runs, _FEWEST_RUNS), seen.sum(0)
     behind = seen[::-1]
     if 2 * sizes.sum() >= moments.runs:
-        means = np.sort(moments.groups[..., sizes > 0] / sizes[sizes > 0], -1)
+        filled: np.ndarray = sizes > 0
+        means: np.ndarray = moments.groups[..., filled] / sizes[filled]
+        means.sort()
         middle = means[..., [(means.shape[-1] - 1) // 2, means.shape[-1] // 2]].mean(-1)
         behind = np.fmax(np.stack([moments.most - middle, middle - moments.least]), 0)
     ratio = width / behind / math.log(runs)

@@ -56,7 +56,7 @@ def test_each_variant_matches_its_exact_variance(fields):
 @pytest.mark.parametrize("name", ["own gain", "window", "ring", "random pool", "vector"])
 @pytest.mark.slow
 def test_each_shortcut_follows_the_plain_path(name):
-    arguments = RUN | {"seeds": 32, "rounds": 200} | FAST[name]
+    arguments = RUN | {"seeds": 8192, "rounds": 200} | FAST[name]  # Few would take no shortcut.
     fast = jc.trajectories(jc.MeanEstimation(), **arguments)["mse"]
     plain = jc.trajectories(literal(jc.MeanEstimation)(), **arguments)["mse"]
     assert (abs(fast**0.5 - plain**0.5) / plain.mean("seed") ** 0.5).max() < 1e-4

@@ -31,6 +31,7 @@ MAX_POOL = 10**9
 MAX_POOL_DRAWS = 10**6
 MAX_REPORTED_DIMENSION = 32
 
+_SHORT_RUN = 2048  # Rounds.
 _FLOAT32_STEP = 2.0**-24  # The least relative change that float32 keeps.
 
 
@@ -244,8 +245,8 @@ class MeanEstimation(Process):
             if not self.mixing:
                 steady = type(self.weighting) is Harmonic and not self.contamination.schedule
                 modal = getattr(self.noise, "modal", False)
-                short = rounds <= modes.FIRST and self.d == 1
-                return LateBlocks() if steady and modal else LinearBlocks(short)
+                blocks = LateBlocks if steady and modal else LinearBlocks
+                return blocks(short=rounds <= _SHORT_RUN and self.d == 1)
             if self.mixing.table is not None and self.d == 1:
                 return PoolChain()
         if isinstance(self.weighting, Window) and not self.mixing:

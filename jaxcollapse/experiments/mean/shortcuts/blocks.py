@@ -32,7 +32,7 @@ class LinearBlocks(Shortcut):
     short: bool = False
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
-        if tile.unrolled or (self.short and tile.seeds <= _FEW_SEEDS):
+        if tile.unrolled or self._is_brief(tile):
             return tile.steps(carry, t0, t1)
 
         def leap(states: Any, draws: list[Array], rounds: Array, wanted: Array) -> Any:
@@ -52,6 +52,9 @@ class LinearBlocks(Shortcut):
             return tile.play_steps(states, draws, rounds, jnp.where(long, end, t), end)
 
         return tile.blocks(carry, t0, t1, play)
+
+    def _is_brief(self, tile: Tile) -> bool:
+        return self.short and tile.seeds <= _FEW_SEEDS
 
 
 def block_gains(memory: Any, rounds: Array, wanted: Array, tile: Tile) -> tuple[Array, Any]:

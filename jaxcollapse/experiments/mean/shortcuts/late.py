@@ -24,7 +24,7 @@ class LateBlocks(LinearBlocks):
     """For harmonic gains. It follows the same path as the plain step, to within rounding."""
 
     def advance(self, carry: Runs, t0: Array, t1: Array, tile: Tile) -> Runs:
-        if tile.block != SPAN:
+        if tile.block != SPAN or self._is_brief(tile):
             return super().advance(carry, t0, t1, tile)
         # A cubic misses by 1e-6 in round FIRST, and by 1e-14 a hundred times later.
         first = FIRST if tile.step_draws[0].dtype == np.float32 else 100 * FIRST
