@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jaxcollapse.xla.hardware import Hardware
 
 from . import placement, tiling
 from .kernel import Kernel, Sides
+from .metric_set import MetricSet
 from .needs import Needs
 from .request import Request
 from .structure import Arguments, Split, split
@@ -81,13 +83,13 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
             for cell in zip(*sides)
         ]
         metric_set = request.metric_set.replace(averaged=reduce)
-        splits = [
-            [split([for_kernel(p, s), s, metric_set]) for p, s in zip(cell, own)]
-            for cell, own in zip(zip(*sides), shortcuts)
-        ]
-        groups = _groups(splits)
-        needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
+        grouped = partial(_grouped, request, metric_set, shortcuts)
+        cells = list(zip(*sides))
+        splits, groups, needs = grouped([list(map(for_kernel, *x)) for x in zip(cells, shortcuts)])
         hardware, cpu_seeds = placement.choose(request, list(zip(map(len, groups), needs)))
+        if not hardware.platform.is_cpu and any(map(tiling.unrolls, chain(*needs))):
+            # Arithmetic on an n that is an argument would take more launches than such a step.
+            splits, groups, needs = grouped(cells)
         for group, own in zip(groups, needs):
             own = [side.on_cpu() for side in own] if hardware.platform.is_cpu else own
             workers = math.ceil(len(hardware.workers) / len(groups))
@@ -110,6 +112,22 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
                 kernel = tiling.for_accelerator(kernel, own, stacks[0])
             chunks += [Chunk(kernel, piece.tolist(), stack) for piece, stack in zip(pieces, stacks)]
     return Plan(request, sides, chunks, hardware, cpu_seeds)
+
+
+def _grouped(
+    request: Request,
+    metric_set: MetricSet,
+    shortcuts: list[list[Shortcut]],
+    cells: Sequence[Sequence[Process]],
+) -> tuple[list[list[Split]], list[list[int]], list[list[Needs]]]:
+    """Each cell's sides, split; the cells that can run together; and what each such group needs."""
+    splits = [
+        [split([*pair, metric_set]) for pair in zip(cell, own)]
+        for cell, own in zip(cells, shortcuts)
+    ]
+    groups = _groups(splits)
+    needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
+    return splits, groups, needs
 
 
 def _needs(request: Request, cell: Split, shortcut: Shortcut) -> Needs:

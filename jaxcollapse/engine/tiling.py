@@ -125,6 +125,10 @@ def unrolled_rounds(needs: Needs, cells: int) -> int:
     return next((n for n in (BLOCK, 16, 8, GROUP) if n * operations <= _UNROLLED_OPERATIONS), 1)
 
 
+def unrolls(needs: Needs) -> bool:
+    return unrolled_rounds(needs, cells=2) > 1
+
+
 def for_accelerator(kernel: Kernel, sides: Sequence[Needs], arguments: Sides) -> Kernel:
     """The kernel with its steps unrolled, and few enough seeds for the device's memory."""
 
