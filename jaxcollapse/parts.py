@@ -113,7 +113,7 @@ def check_one(part: Part) -> None:
 
 def nested(part: Part) -> Iterator[Part]:
     """The parts directly inside a part: in its fields, derived ones too, or in containers there."""
-    for value in list(vars(part).values()):
+    for value in list(vars(part).values()):  # Another thread may add a note meanwhile.
         if isinstance(value, Part):
             yield value
         elif isinstance(value, _CONTAINERS) and value is not vars(part).get(_LAYOUT):
@@ -154,7 +154,7 @@ def _is_child(value: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _role(kind: type) -> str | None:
-    """That of all values of a type, if the type settles it."""
+    """Whether every value of a type is static or a child; None if that depends on the value."""
     return _STATIC if issubclass(kind, _PLAIN) else _CHILD if issubclass(kind, _LEAVES) else None
 
 
@@ -267,9 +267,8 @@ def behaves_as(part: Any, *classes: type[Part]) -> bool:
         allowed = base._overridable
         return allowed is True or overrides(part, base) <= set(allowed or ())
 
-    if type(part) in classes or not isinstance(part, classes):
-        return type(part) in classes
-    return any(isinstance(part, base) and unchanged(base) for base in classes)
+    variant_of = (base for base in classes if isinstance(part, base))
+    return type(part) in classes or any(map(unchanged, variant_of))
 
 
 def applies(part: Part, method: str) -> bool:

@@ -170,13 +170,15 @@ class Process(Part, overridable=True):
         return Shortcut()
 
     def _for_kernel(self, shortcut: "Shortcut") -> Self:
-        """A prepared built-in process as a kernel takes it: an ``n`` that sets no shape is made an
-        argument, so that all its values share the kernel."""
+        """A prepared built-in process, with an ``n`` that sets no shape made an array.
+
+        It is then an argument of the kernel, which all its values share.
+        """
         return self
 
 
 def for_kernel(process: Process, shortcut: "Shortcut") -> Process:
-    """A variant is left as it is, since its own code may use ``n`` as a shape."""
+    """The process as a kernel takes it. A variant's own code may use ``n`` as a shape."""
     built_in = is_builtin(type(process)) and applies(process, "shortcut")
     return process._for_kernel(shortcut) if built_in else process
 

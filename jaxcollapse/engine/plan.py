@@ -19,7 +19,7 @@ from .kernel import Kernel, Sides
 from .metric_set import MetricSet
 from .needs import Needs
 from .request import Request
-from .structure import Arguments, Split, split
+from .structure import Arguments, Split, is_builtin, split
 from .trace import trace
 
 _TASK_UPDATES = 2**31
@@ -87,8 +87,7 @@ def build(sides: Sequence[list[Process]], request: Request, reduce: bool) -> Pla
         cells = list(zip(*sides))
         splits, groups, needs = grouped([list(map(for_kernel, *x)) for x in zip(cells, shortcuts)])
         hardware, cpu_seeds = placement.choose(request, list(zip(map(len, groups), needs)))
-        if not hardware.platform.is_cpu and any(map(tiling.unrolls, chain(*needs))):
-            # Arithmetic on an n that is an argument would take more launches than such a step.
+        if not hardware.platform.is_cpu and _best_with_n_compiled_in(list(chain(*needs))):
             splits, groups, needs = grouped(cells)
         for group, own in zip(groups, needs):
             own = [side.on_cpu() for side in own] if hardware.platform.is_cpu else own
@@ -128,6 +127,15 @@ def _grouped(
     groups = _groups(splits)
     needs = [list(map(partial(_needs, request), splits[g[0]], shortcuts[g[0]])) for g in groups]
     return splits, groups, needs
+
+
+def _best_with_n_compiled_in(needs: list[Needs]) -> bool:
+    """On an accelerator, arithmetic on ``n`` would take more launches than an unrolled step does.
+
+    A user's code must trace alike on every device, since that is how a stored result knows it.
+    """
+    built_in = all(is_builtin(side.cell.structure) for side in needs)
+    return built_in and any(map(tiling.unrolls, needs))
 
 
 def _needs(request: Request, cell: Split, shortcut: Shortcut) -> Needs:

@@ -137,11 +137,8 @@ class Workers:
             program.arguments, call.pack(kernel.capacity), *self._local.buffers
         )
         reports = {name: np.asarray(x) for name, x in reports.items()}  # This waits for them.
-        seconds, shape = (
-            time.perf_counter() - started,
-            (-(-call.runs // kernel.seeds), len(call.record)),
-        )
-        return {name: _by_tile(x, *shape, chunk) for name, x in reports.items()}, seconds
+        seconds, tiles = time.perf_counter() - started, -(-call.runs // kernel.seeds)
+        return {k: _by_tile(x, tiles, len(call.record), chunk) for k, x in reports.items()}, seconds
 
     def _run(self, task: Task) -> Reports:
         with self._plan.request.precision():

@@ -146,3 +146,13 @@ def test_the_gpu_report_runs_at_a_small_size(tmp_path):
     assert found["speed"][0]["largest_z"] < LIMIT and found["agreement"][0]["share_of_seeds"] == 1
     assert [row["graphs"] for row in found["graphs"]] == [True, False] and found["crossover"]
     assert (tmp_path / "report.png").stat().st_size > 10_000
+
+
+@pytest.mark.any_jax
+def test_a_file_with_a_users_metric_resumes_on_another_kind_of_device(tmp_path, monkeypatch):
+    """A light step could take ``n`` in another way there, which must not pass for other code."""
+    process, metrics = jc.GaussianRefit(n=20), {"mean": lambda state: state.mean}
+    arguments = {"rounds": 3, "metrics": metrics, "out": tmp_path / "result.nc"}
+    jc.sweep(process, seeds=32, device="cpu", **arguments)
+    pretend(monkeypatch, SMALL)
+    assert jc.sweep(process, seeds=64, **arguments).attrs["seeds"] == 64

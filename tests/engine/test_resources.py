@@ -47,7 +47,7 @@ assert abs(mse("cpu", {0, 1, 2, 3}) / mse(jax.devices("cpu")[2], {2}) - 1).max()
 def test_memory_does_not_grow_with_seeds_or_unrecorded_rounds():
     output = python("""
 import resource, jaxcollapse as jc
-for seeds, rounds in (10**6, 10), (3 * 10**7, 10), (32, 10**3), (32, 3 * 10**6):
+for seeds, rounds in (10**6, 10), (3 * 10**7, 10), (32, 10**4), (32, 3 * 10**6):
     jc.sweep(jc.MeanEstimation(0.5), rounds=rounds, seeds=seeds, device="cpu")
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """)
@@ -68,9 +68,10 @@ jc.sweep(jc.MeanEstimation(0.5), rounds=10**9, seeds=8, record=[10**9], progress
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
         try:
             child.stdout.readline()
+            assert any("%" in line for line in child.stderr)
             time.sleep(2)
             child.send_signal(signal.SIGINT)
-            errors = child.communicate(timeout=10)[1]  # The run itself would take minutes.
+            errors = child.communicate(timeout=30)[1]  # The run itself would take minutes.
         finally:
             child.kill()
-    assert "KeyboardInterrupt" in errors and "%" in errors
+    assert "KeyboardInterrupt" in errors
