@@ -15,7 +15,7 @@ import numpy as np
 
 from . import checks
 
-_PLAIN = frozenset([float, str, bool, type(None)])  # A value of its own such type needs no work.
+_PLAIN = frozenset([float, str, bool, type(None)])  # Types that need no check of their values.
 
 
 class _Required:

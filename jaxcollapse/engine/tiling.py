@@ -71,7 +71,7 @@ def choose(
         enough //= 4  # Several narrower tiles waste less than one that is half empty.
     most = min(platform.scale * _most_seeds(needs, width) for needs in sides)
     if platform.is_cpu and width > _MANY_CELLS and seeds < 4 * most:
-        most //= 2  # The idle seeds of a last tile would cost more than twice the tiles do.
+        most //= 2  # With so few tiles, the unused seeds of the last are a large share.
     return Shape(chunks, width, min(enough, most))
 
 
@@ -126,6 +126,7 @@ def unrolled_rounds(needs: Needs, cells: int) -> int:
 
 
 def unrolls(needs: Needs) -> bool:
+    """Whether an accelerator plays several rounds in a launch, at least for several cells."""
     return unrolled_rounds(needs, cells=2) > 1
 
 

@@ -27,8 +27,6 @@ def by_alpha(
     function: Callable[[float, np.ndarray], Any], alpha: ArrayLike, t: ArrayLike, first: int = 1
 ) -> np.ndarray:
     """``function(alpha, rounds)`` for each distinct alpha, with the two broadcast together."""
-    if type(alpha) is float and np.ndim(t) == 1 and np.size(t):  # As each cell of a sweep asks.
-        return function(checks.fraction("alpha", alpha), times := rounds(t, first)) + 0.0 * times
     alphas, times = np.broadcast_arrays(fractions(alpha), rounds(t, first))
     values = np.empty(alphas.shape)
     for value in np.unique(alphas).tolist():

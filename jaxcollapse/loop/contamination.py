@@ -7,6 +7,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from jaxcollapse import checks
 from jaxcollapse.parts import Part, behaves_as
 
 from .schedules import Constant
@@ -16,7 +17,7 @@ _CHUNK = 2**16
 
 def is_traced(*values: Any) -> bool:
     """Whether some number in the values is unknown on the host, as under ``jax.grad``."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+    return any(map(checks.is_traced, jax.tree.leaves(values)))
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def takes_no_words(df: int) -> bool:
 
 @jax.jit
 def quantile(df: Array, normal: Array) -> Array:
-    """The chi-square with the same rank as a normal."""
+    """The chi-square with the same rank as a normal, for 8 degrees of freedom or more."""
     return _quantile(df.astype(float), normal)
 
 

@@ -71,7 +71,7 @@ jc.sweep(jc.MeanEstimation(0.5), rounds=10**9, seeds=8, record=[10**9], progress
             assert any("%" in line for line in child.stderr)
             time.sleep(2)
             child.send_signal(signal.SIGINT)
-            errors = child.communicate(timeout=30)[1]  # The run itself would take minutes.
+            errors = child.communicate(timeout=10)[1]  # The run itself would take minutes.
         finally:
             child.kill()
     assert "KeyboardInterrupt" in errors

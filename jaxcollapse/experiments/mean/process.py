@@ -31,7 +31,7 @@ MAX_POOL = 10**9
 MAX_POOL_DRAWS = 10**6
 MAX_REPORTED_DIMENSION = 32
 
-_SHORT_RUN = 2048  # Rounds.
+_SHORT_RUN = 2048  # Up to this many rounds, few seeds are done before blocks would have compiled.
 _FLOAT32_STEP = 2.0**-24  # The least relative change that float32 keeps.
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Median(DirectRounds):
     """For normal noise. The fit is the error in units of ``sqrt(2) sigma``, where F is erf."""
 
-    odd: bool  # Whether n is.
+    odd: bool  # Whether n is odd, which a kernel must know even where n is an argument.
 
     def first(self, loop: Retraining, rng: Rng) -> Array:
         return erfinv(jnp.stack(self._levels(loop.n, rng))).mean()

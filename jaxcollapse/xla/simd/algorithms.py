@@ -20,7 +20,7 @@ LARGEST_MATRIX = 16
 """Larger ones are factorised sooner by LAPACK."""
 
 _MOST_TERMS = 2**20  # In a product, whose partial sums are stored.
-_MOST_COMPARED = 64
+_MOST_COMPARED = 64  # Entries in a table that is searched without bisecting.
 _ONE_BLOCK = 32  # A cumulative sum of no more terms is not split into blocks.
 _NUMBERS = tuple(map(np.dtype, ("bool", "int32", "uint32", "int64", "float32", "float64")))
 

@@ -4,6 +4,7 @@ A model is three bits, its labels at -1, 0 and +1 from the highest bit down. A t
 ``x`` positive if ``x > theta``, and lies midway between two seen points, or at an infinity.
 """
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -11,7 +12,6 @@ import numpy as np
 from jax import Array
 
 from jaxcollapse import checks
-from jaxcollapse.cache import by_contents
 from jaxcollapse.experiments.pac.protocol import Batch, Learner, Problem, Setting, Space
 from jaxcollapse.parts import REQUIRED, derived
 from jaxcollapse.random.rng import Rng
@@ -179,7 +179,7 @@ class Separators(OnThreePoints):
         return np.eye(1, self.d)[0] * (1 if positive else -1), model.bit_count() - 1.5
 
 
-@by_contents
+@lru_cache(maxsize=4)  # The cells of a sweep share it.
 def _domain(rare: float, n: int, listed: bool) -> Domain:
     masses = np.array([(1 - rare) / 2, rare, (1 - rare) / 2])
     return Domain.build(masses, TRUTH & np.array(POINTS) > 0, n, listed)

@@ -51,6 +51,7 @@ def plain(problem: Any, ties: str) -> Shortcut:
 
 
 def has_own_n(shortcut: Shortcut) -> bool:
+    """Whether it holds ``n`` itself, and calls neither the process's ``start`` nor its ``step``."""
     return isinstance(shortcut, ShrinkingWindow | LazyErm)
 
 
